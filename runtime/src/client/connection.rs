@@ -1,0 +1,157 @@
+//! One socket to the daemon, and the calls that are open on it.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+use tokio::net::unix::OwnedReadHalf;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::AbortHandle;
+
+use super::{Endpoint, RawCall, Reply};
+use crate::wire::limits::{CLIENT_FRAME, DRIVER_FRAME, FrameLimits, HELLO_DEADLINE, OPEN_CALLS};
+use crate::wire::{self, ClientHello, Frame, FrameReader, Options, Outbox, PROTOCOL, Payload};
+use crate::{Error, Result};
+
+/// Arguments or an item, with room for the frame around them.
+pub(super) const OUTGOING: FrameLimits = FrameLimits {
+    bytes: CLIENT_FRAME.bytes - 512,
+    values: CLIENT_FRAME.values - 16,
+    ..CLIENT_FRAME
+};
+
+pub(super) struct Connection {
+    pub outbox: Outbox<OwnedSemaphorePermit>,
+    calls: Arc<Mutex<Calls>>,
+    /// A caller past the daemon's limit of open calls waits here, and is not refused there.
+    room: Arc<Semaphore>,
+    tasks: [AbortHandle; 2],
+}
+
+#[derive(Default)]
+struct Calls {
+    last_id: u64,
+    open: FxHashMap<u64, Waiter>,
+    lost: bool,
+}
+
+struct Waiter {
+    /// Bounded by the call's window.
+    replies: mpsc::UnboundedSender<Reply>,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl Connection {
+    pub async fn open(endpoint: &Endpoint) -> Result<Arc<Self>> {
+        let path = endpoint.socket.display();
+        let greeted = tokio::time::timeout(HELLO_DEADLINE, Self::greet(endpoint)).await;
+        greeted.unwrap_or_else(|_| {
+            Err(Error::unavailable(format!("the daemon at {path} does not answer; is it frozen?")))
+        })
+    }
+
+    async fn greet(endpoint: &Endpoint) -> Result<Arc<Self>> {
+        let socket = wire::connect(&endpoint.socket).await;
+        let (reading, writing) =
+            socket.map_err(|cause| unreachable(endpoint, &cause))?.into_split();
+        let (outbox, writer) = Outbox::new(writing);
+        let writer = tokio::spawn(writer).abort_handle();
+        outbox.send(Frame::Hello(Payload::of(&ClientHello {
+            protocol: PROTOCOL,
+            agent: Some(endpoint.agent.clone()),
+            token: endpoint.token.clone(),
+        })));
+
+        let mut frames = FrameReader::new(reading, DRIVER_FRAME);
+        match frames.next().await {
+            Ok(Frame::Answer { id: 0, result }) => result?,
+            _ => {
+                let path = endpoint.socket.display();
+                return Err(Error::unavailable(format!(
+                    "what listens at {path} did not say hello"
+                )));
+            }
+        };
+        let calls = Arc::default();
+        let reader = tokio::spawn(deliver(frames, Arc::clone(&calls))).abort_handle();
+        let room = Arc::new(Semaphore::new(OPEN_CALLS));
+        Ok(Arc::new(Self { outbox, calls, room, tasks: [reader, writer] }))
+    }
+
+    pub fn is_lost(&self) -> bool {
+        lock(&self.calls).lost
+    }
+
+    pub async fn begin(
+        self: Arc<Self>,
+        name: &str,
+        args: Payload,
+        options: Options,
+    ) -> Result<RawCall> {
+        args.fits(OUTGOING)?;
+        let room = self.room.clone().acquire_owned().await.ok();
+        let (sender, replies) = mpsc::unbounded_channel();
+        let id = {
+            let mut calls = lock(&self.calls);
+            if calls.lost {
+                return Err(Error::unavailable("the connection to the daemon was lost"));
+            }
+            calls.last_id += 1;
+            let id = calls.last_id;
+            calls.open.insert(id, Waiter { replies: sender, _room: room });
+            id
+        };
+        let extra = Some(Payload::of(&options));
+        self.outbox.send(Frame::Call { id, name: name.to_owned(), args, extra });
+        Ok(RawCall::new(self, id, replies, options.window.unwrap_or(1)))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.tasks.iter().for_each(AbortHandle::abort);
+    }
+}
+
+async fn deliver(mut frames: FrameReader<OwnedReadHalf>, calls: Arc<Mutex<Calls>>) {
+    let cause = loop {
+        match frames.next().await {
+            Ok(Frame::Answer { id: 0, result: Err(error) }) => break error.message,
+            Ok(Frame::Answer { id, result }) => {
+                if let Some(waiter) = lock(&calls).open.remove(&id) {
+                    let _ = waiter.replies.send(Reply::Answer(result));
+                }
+            }
+            Ok(Frame::Item { id, value, .. }) => {
+                if let Some(waiter) = lock(&calls).open.get(&id) {
+                    let _ = waiter.replies.send(Reply::Item(value));
+                }
+            }
+            Ok(_) => {}
+            Err(cause) => break cause.to_string(),
+        }
+    };
+    let error = Error::interrupted(format!("lost the daemon: {cause}"));
+    let mut calls = lock(&calls);
+    calls.lost = true;
+    for (_, waiter) in calls.open.drain() {
+        let _ = waiter.replies.send(Reply::Answer(Err(error.clone())));
+    }
+}
+
+fn lock(calls: &Mutex<Calls>) -> MutexGuard<'_, Calls> {
+    calls.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn unreachable(endpoint: &Endpoint, cause: &io::Error) -> Error {
+    let path = endpoint.socket.display();
+    match cause.kind() {
+        io::ErrorKind::PermissionDenied => {
+            Error::denied(format!("this user may not connect to {path}"))
+        }
+        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Error::unavailable(format!(
+            "no daemon listens at {path}; start one with `agentsd serve`"
+        )),
+        _ => Error::unavailable(format!("cannot connect to {path}: {cause}")),
+    }
+}

@@ -1,0 +1,60 @@
+//! The driver harness. A driver is a type that implements [`Driver`] and its family's `Handlers`:
+//!
+//! ```ignore
+//! pub fn main() -> ExitCode {
+//!     driver::run(timer::routes(), env!("CARGO_PKG_VERSION"), Timers::start)
+//! }
+//! ```
+//!
+//! The harness says hello, decodes arguments, answers pings, keeps stream credit, and drains. What a
+//! handler can rely on:
+//!
+//! - **One thread.** Handlers share the loop that answers pings, so they must not block: [`Workers`]
+//!   is for that.
+//! - **Order in.** Handlers run up to their first wait in the order that their calls arrived.
+//! - **Order out.** An answer is queued as its handler returns, before any other handler runs. So a
+//!   lock that is held until then makes answers leave in the order of their effects.
+//! - **Cancel** drops the handler at a wait. What must outlast that belongs inside a worker's job.
+//! - **Drain** lets short calls finish, drops long repeatable ones and answers `moved` for them, and
+//!   leaves other long ones running. Then it calls [`Driver::drain`].
+
+mod call;
+mod launch;
+mod probe;
+mod process;
+mod routes;
+mod serve;
+mod workers;
+
+use std::path::PathBuf;
+
+pub use call::Call;
+pub use launch::launch;
+pub use probe::{Caller, Probe};
+pub use process::run;
+pub use routes::Routes;
+pub use serve::serve;
+pub use workers::Workers;
+
+use crate::{Any, Result};
+
+pub trait Driver: Send + Sync + 'static {
+    /// Lets go of what is exclusive, such as a file lock, for the successor to take.
+    fn drain(&self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Whether the driver can do no more work although its loop turns. It then misses its pings.
+    fn is_wedged(&self) -> bool {
+        false
+    }
+}
+
+/// What a driver starts from. To fail with `unavailable` says that the machine lacks its capability.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    /// The driver's `settings` from the configuration.
+    pub settings: Any,
+    /// A folder of its own, which exists.
+    pub state_dir: PathBuf,
+}

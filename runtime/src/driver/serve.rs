@@ -1,0 +1,268 @@
+//! The loop of a driver: one turn for each frame, and for each call that ends.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use rustc_hash::FxHashMap;
+use tokio::net::UnixStream;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::task::JoinSet;
+
+use super::call::{Receipt, Stream, Untyped};
+use super::routes::Running;
+use super::{Driver, Routes, Start};
+use crate::syscalls::control;
+use crate::wire::limits::{DRIVER_FRAME, GRANT_SLOTS, STREAM_WINDOW};
+use crate::wire::{Context, DriverHello, Frame, FrameReader, Outbox, PROTOCOL, Payload, ReadError};
+use crate::{Error, Grant, Result};
+
+/// Serves `socket` until the supervisor closes it.
+pub async fn serve<D: Driver, Started: Future<Output = Result<D>>>(
+    socket: UnixStream,
+    routes: Routes<D>,
+    version: &str,
+    start: impl FnOnce(Start) -> Started,
+) -> Result<()> {
+    let (reading, writing) = socket.into_split();
+    let mut frames = FrameReader::new(reading, DRIVER_FRAME);
+    let (outbox, writer) = Outbox::new(writing);
+    tokio::spawn(writer);
+    outbox.send(Frame::Hello(Payload::of(&DriverHello {
+        protocol: PROTOCOL,
+        name: routes.family().to_owned(),
+        version: version.to_owned(),
+        calls: routes.specs(),
+        grant_slots: true,
+        concurrent: true,
+        ..DriverHello::default()
+    })));
+
+    let mut start = Some(start);
+    let mut server = Server {
+        routes,
+        outbox,
+        driver: None,
+        grants: FxHashMap::default(),
+        open: FxHashMap::default(),
+        tasks: JoinSet::new(),
+        drain: None,
+    };
+    loop {
+        let frame = tokio::select! {
+            biased;
+            Some(Ok(id)) = server.tasks.join_next() => {
+                server.on_ended(id);
+                continue;
+            }
+            frame = frames.next() => frame,
+        };
+        match frame {
+            Ok(Frame::Call { id, name, args, .. })
+                if name == control::START
+                    && let Some(start) = start.take() =>
+            {
+                let control::Start { settings, state_dir, .. } = args.decode()?;
+                let started = start(Start { settings, state_dir: state_dir.0 }).await;
+                let result = started.map(|driver| server.driver = Some(Arc::new(driver)));
+                server.answer(id, result.map(|()| Payload::EMPTY_MAP));
+            }
+            Ok(frame) => server.on_frame(frame),
+            Err(ReadError::Malformed(cause)) => return Err(cause.into()),
+            Err(ReadError::Closed | ReadError::CutOff | ReadError::Io(_)) => return Ok(()),
+        }
+    }
+}
+
+struct Server<D> {
+    routes: Routes<D>,
+    outbox: Outbox<Receipt>,
+    driver: Option<Arc<D>>,
+    grants: FxHashMap<usize, Arc<Grant>>,
+    open: FxHashMap<u64, Open>,
+    /// Each task gives the id that it has answered.
+    tasks: JoinSet<u64>,
+    drain: Option<Drain>,
+}
+
+/// A call whose handler is waiting.
+struct Open {
+    repeatable: bool,
+    /// Drops the handler, and ends the call with this error.
+    stop: Option<oneshot::Sender<Error>>,
+    feed: Option<Feed>,
+}
+
+/// The loop's end of a long call's [`Stream`].
+struct Feed {
+    credit: Arc<Semaphore>,
+    uploads: Option<mpsc::Sender<Payload>>,
+}
+
+struct Drain {
+    id: u64,
+    awaited: Vec<u64>,
+}
+
+impl<D: Driver> Server<D> {
+    fn on_frame(&mut self, frame: Frame) {
+        match frame {
+            Frame::Call { id, name, args, extra } => match name.as_str() {
+                control::PING if self.driver.as_ref().is_some_and(|driver| driver.is_wedged()) => {}
+                control::PING => self.answer(id, Ok(Payload::EMPTY_MAP)),
+                control::DRAIN => self.begin_drain(id),
+                _ => {
+                    let context = extra.unwrap_or(Payload::EMPTY_MAP);
+                    if let Err(error) = self.begin_call(id, &name, &args, &context) {
+                        self.answer(id, Err(error));
+                    }
+                }
+            },
+            frame => {
+                if let Some(open) = self.open.get_mut(&frame.id()) {
+                    open.on_frame(frame);
+                }
+            }
+        }
+    }
+
+    fn begin_call(&mut self, id: u64, name: &str, args: &Payload, context: &Payload) -> Result<()> {
+        let mut context: Context<'_> = context.decode()?;
+        let grant = self.grant(&mut context)?;
+        let route = self.routes.find(name)?;
+        let driver = self.driver.clone().ok_or_else(|| Error::unavailable("not started"))?;
+        let (feed, stream) =
+            route.spec.is_long(args).then(|| self.open_stream(id, context.window)).unzip();
+        let call = Untyped {
+            agent: context.agent.to_owned(),
+            grant,
+            session: context.session,
+            key: context.key.to_owned(),
+            attempt: context.attempt,
+            cursor: context.cursor,
+            stream,
+        };
+        let mut running = survive_panic(route.begin(driver, args, call)?);
+
+        // The first step runs here, so that calls begin in order and one that never waits costs no
+        // task. Tokio's budget would otherwise make a free lock look taken, and reorder them.
+        if let Some(ended) = tokio::task::coop::unconstrained(&mut running).now_or_never() {
+            send_answer(&self.outbox, id, ended);
+            return Ok(());
+        }
+        let (stop, stopped) = oneshot::channel();
+        let repeatable = route.spec.is_repeatable(args);
+        self.open.insert(id, Open { repeatable, stop: Some(stop), feed });
+        let outbox = self.outbox.clone();
+        self.tasks.spawn(async move {
+            let ended = tokio::select! {
+                biased;
+                Ok(error) = stopped => (Err(error), None),
+                ended = running => ended,
+            };
+            send_answer(&outbox, id, ended);
+            id
+        });
+        Ok(())
+    }
+
+    fn grant(&mut self, context: &mut Context<'_>) -> Result<Arc<Grant>> {
+        let sent = context.grant.take().map(|grant| Arc::new(grant.into_owned()));
+        let Some(slot) = context.grant_slot.filter(|&slot| slot < GRANT_SLOTS) else {
+            return Ok(sent.unwrap_or_default());
+        };
+        self.grants.extend(sent.map(|grant| (slot, grant)));
+        let grant = self.grants.get(&slot).cloned();
+        grant.ok_or_else(|| Error::internal(format!("no grant was sent for slot {slot}")))
+    }
+
+    fn open_stream(&self, id: u64, window: u32) -> (Feed, Stream) {
+        let credit = Arc::new(Semaphore::new(window as usize));
+        let (sender, uploads) = mpsc::channel(STREAM_WINDOW as usize);
+        let feed = Feed { credit: credit.clone(), uploads: Some(sender) };
+        (feed, Stream { id, outbox: self.outbox.clone(), credit, uploads })
+    }
+
+    fn begin_drain(&mut self, id: u64) {
+        let mut awaited = Vec::new();
+        for (&call, open) in &mut self.open {
+            if open.feed.is_some() && open.repeatable {
+                open.stop(Error::moved("the driver is being replaced"));
+            }
+            if open.feed.is_none() || open.stop.is_none() {
+                awaited.push(call);
+            }
+        }
+        self.drain = Some(Drain { id, awaited });
+        self.finish_drain();
+    }
+
+    fn on_ended(&mut self, id: u64) {
+        self.open.remove(&id);
+        if let Some(drain) = &mut self.drain {
+            drain.awaited.retain(|&call| call != id);
+            self.finish_drain();
+        }
+    }
+
+    fn finish_drain(&mut self) {
+        let Some(Drain { id, .. }) = self.drain.take_if(|drain| drain.awaited.is_empty()) else {
+            return;
+        };
+        let (driver, outbox) = (self.driver.clone(), self.outbox.clone());
+        self.tasks.spawn(async move {
+            let drained = match driver {
+                Some(driver) => driver.drain().await,
+                None => Ok(()),
+            };
+            outbox.send(Frame::Answer { id, result: drained.map(|()| Payload::EMPTY_MAP) });
+            id
+        });
+    }
+
+    fn answer(&self, id: u64, result: Result<Payload>) {
+        self.outbox.send(Frame::Answer { id, result });
+    }
+}
+
+impl Open {
+    fn on_frame(&mut self, frame: Frame) {
+        match (frame, &mut self.feed) {
+            (Frame::Cancel { .. }, _) => self.stop(Error::cancelled("the caller gave up")),
+            (Frame::More { count, .. }, Some(feed)) => {
+                let room = Semaphore::MAX_PERMITS - feed.credit.available_permits();
+                feed.credit.add_permits(usize::try_from(count).unwrap_or(room).min(room / 2));
+            }
+            (Frame::Item { value, .. }, Some(Feed { uploads: Some(uploads), .. })) => {
+                if let Err(mpsc::error::TrySendError::Full(_)) = uploads.try_send(value) {
+                    self.stop(Error::invalid("more items were uploaded than the call takes"));
+                }
+            }
+            (Frame::End { .. }, Some(feed)) => feed.uploads = None,
+            _ => {}
+        }
+    }
+
+    fn stop(&mut self, error: Error) {
+        if let Some(stop) = self.stop.take() {
+            let _ = stop.send(error);
+        }
+    }
+}
+
+/// A handler's panic costs its own call, and not its neighbours'.
+fn survive_panic(
+    running: Running,
+) -> impl Future<Output = (Result<Payload>, Option<Receipt>)> + Unpin {
+    AssertUnwindSafe(running).catch_unwind().map(|ended| {
+        ended.unwrap_or_else(|_| (Err(Error::internal("the driver panicked; see its log")), None))
+    })
+}
+
+fn send_answer(outbox: &Outbox<Receipt>, id: u64, ended: (Result<Payload>, Option<Receipt>)) {
+    let (result, receipt) = ended;
+    match receipt {
+        Some(receipt) => outbox.send_with(Frame::Answer { id, result }, receipt),
+        None => outbox.send(Frame::Answer { id, result }),
+    }
+}

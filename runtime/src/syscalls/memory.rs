@@ -1,0 +1,79 @@
+//! Durable keys and values, in the agent's own scope or in a shared one from its grant.
+
+use crate::Any;
+
+syscalls! {
+    family "memory";
+
+    /// Read the value of a key.
+    read(Read) -> Stored [repeatable, large, subject("key")];
+    /// Store a value under a key. It is on disk before the answer.
+    write(Write) -> Written [repeatable, small, subject("key")];
+    /// Delete a key.
+    delete(Delete) -> Deleted [repeatable, small, subject("key")];
+    /// List keys, sorted.
+    list(List) -> Keys [repeatable, large, subject("prefix")];
+}
+
+arguments! {
+    pub struct Read {
+        pub key: String,
+        /// A shared scope. Default: the agent's own.
+        pub scope: Option<String>,
+    }
+
+    pub struct Write {
+        pub key: String,
+        /// Any value.
+        pub value: Any,
+        /// Write only if the key has this version; 0 means only if it is new.
+        pub if_version: Option<u64>,
+        /// Seconds until the key expires. Default: never.
+        pub ttl: Option<f64>,
+        /// A shared scope. Default: the agent's own.
+        pub scope: Option<String>,
+    }
+
+    pub struct Delete {
+        pub key: String,
+        /// A shared scope. Default: the agent's own.
+        pub scope: Option<String>,
+    }
+
+    pub struct List {
+        /// Only keys that start with this.
+        pub prefix: Option<String>,
+        /// The most keys to return. Default: 1000.
+        pub limit: Option<u64>,
+        /// The `next` of the page before.
+        pub after: Option<String>,
+        /// A shared scope. Default: the agent's own.
+        pub scope: Option<String>,
+    }
+}
+
+results! {
+    pub struct Stored {
+        pub value: Any,
+        pub version: u64,
+        /// The Unix time at which the key expires, if it does.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub expires: Option<f64>,
+    }
+
+    pub struct Written {
+        /// 1 for a new key, and one more with each write. A deleted key goes on from where it was.
+        pub version: u64,
+    }
+
+    pub struct Deleted {
+        pub existed: bool,
+    }
+
+    pub struct Keys {
+        pub keys: Vec<String>,
+        /// There is more: pass this as `after`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub next: Option<String>,
+    }
+}

@@ -1,0 +1,51 @@
+//! The syscall table, written once.
+//!
+//! Each family is a module with its argument and result types and one `syscalls!` table. From that
+//! table come the typed client's [`Syscall`] implementations, the `Handlers` trait that the family's
+//! driver implements, its dispatch, and the schemas in its `hello`. A new call is one entry there and
+//! one handler.
+
+#[macro_use]
+mod table;
+
+pub mod control;
+pub mod fs;
+pub mod memory;
+pub mod sys;
+pub mod timer;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use table::Entry;
+
+/// A call, by the type of its arguments.
+pub trait Syscall: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &'static str;
+    /// What the call streams to its caller.
+    type Item: Serialize + DeserializeOwned + JsonSchema + Send;
+    /// What the caller may upload to it.
+    type Upload: Serialize + DeserializeOwned + JsonSchema + Send;
+    type Output: Serialize + DeserializeOwned + JsonSchema + Send;
+
+    fn entry() -> Entry;
+}
+
+results! {
+    /// A result with nothing to say.
+    pub struct Empty {}
+}
+
+/// The items of a call that has none.
+#[derive(Debug, serde::Serialize, serde::Deserialize, JsonSchema)]
+pub enum Never {}
+
+/// Every built-in call.
+pub fn all() -> Vec<Entry> {
+    [fs::entries, memory::entries, timer::entries, sys::entries].iter().flat_map(|f| f()).collect()
+}
+
+/// The part of a call's name that says which driver serves it.
+pub fn family_of(call: &str) -> &str {
+    call.split_once('.').map_or(call, |(family, _)| family)
+}

@@ -1,0 +1,163 @@
+//! Served by the supervisor. Any agent may call `sys.info`; the rest is for the operator.
+
+use std::fmt;
+
+use super::Empty;
+use crate::FilePath;
+use crate::wire::CallSpec;
+
+syscalls! {
+    family "sys";
+
+    /// Describe the calling agent, and the calls that it may make.
+    info(Info) -> AgentInfo [repeatable];
+    /// Report the health of the drivers.
+    status(Status) -> Report [repeatable];
+    /// List every call of every driver, with its schema.
+    syscalls(Syscalls) -> Calls [repeatable];
+    /// Replace a driver without failing a call. Answers once the new one serves.
+    replace(Replace) -> DriverStatus [long, subject("driver")];
+    /// Bring back the version of a driver that the last replace displaced.
+    rollback(Rollback) -> DriverStatus [long, subject("driver")];
+    /// Give a driver a fresh process without failing a call.
+    restart(Restart) -> DriverStatus [long, subject("driver")];
+    /// Start a stopped driver.
+    start(Start) -> DriverStatus [long, subject("driver")];
+    /// Drain and stop a driver. Its calls are `unavailable` until it is started.
+    stop(Stop) -> DriverStatus [long, subject("driver")];
+    /// Read the configuration file again. A bad file changes nothing.
+    reload(Reload) -> Reloaded [long];
+    /// Drain the drivers and end the daemon. Answers as that begins.
+    shutdown(Shutdown) -> Empty [small];
+}
+
+arguments! {
+    pub struct Info {}
+
+    pub struct Status {}
+
+    pub struct Syscalls {}
+
+    pub struct Replace {
+        pub driver: String,
+        /// The program and its arguments. Default: the configured command, as it is on disk now.
+        pub command: Option<Vec<String>>,
+    }
+
+    pub struct Rollback {
+        pub driver: String,
+    }
+
+    pub struct Restart {
+        pub driver: String,
+    }
+
+    pub struct Start {
+        pub driver: String,
+    }
+
+    pub struct Stop {
+        pub driver: String,
+    }
+
+    pub struct Reload {}
+
+    pub struct Shutdown {}
+}
+
+results! {
+    pub struct AgentInfo {
+        pub agent: String,
+        /// Nil for the operator.
+        pub workspace: Option<FilePath>,
+        /// The agent's home folder, which is its workspace.
+        pub home: Option<FilePath>,
+        /// The version of the daemon.
+        pub version: String,
+        pub calls: Vec<CallSpec>,
+    }
+
+    pub struct Calls {
+        pub calls: Vec<CallSpec>,
+    }
+
+    #[serde(default)]
+    pub struct Report {
+        pub version: String,
+        pub pid: u32,
+        pub uptime_s: f64,
+        pub healthy: bool,
+        /// The supervisor's own resident memory.
+        pub rss_bytes: u64,
+        pub drivers: Vec<DriverStatus>,
+        pub agents: Vec<AgentStatus>,
+    }
+
+    #[serde(default)]
+    pub struct DriverStatus {
+        pub name: String,
+        pub state: State,
+        /// Why, in words, whenever the state is not `running`.
+        pub reason: Option<String>,
+        pub healthy: bool,
+        /// What the operator should know, though the driver may be healthy.
+        pub warnings: Vec<String>,
+        pub pid: Option<u32>,
+        pub version: Option<String>,
+        pub uptime_s: Option<f64>,
+        pub command: Vec<String>,
+        /// Whether the command is not the configured one, and lasts only until the daemon stops.
+        pub temporary: bool,
+        pub sha256: Option<String>,
+        /// How often the driver has died. A replace does not count.
+        pub restarts: u64,
+        pub restarts_1h: u64,
+        pub last_exit: Option<String>,
+        pub last_exit_at: Option<f64>,
+        pub stderr_tail: Vec<String>,
+        pub next_retry_at: Option<f64>,
+        pub calls: u64,
+        pub errors: u64,
+        pub in_flight: u64,
+        /// Over the last minute or two in which there were calls, leaving out streams and waits.
+        pub p50_us: Option<u64>,
+        pub p99_us: Option<u64>,
+        pub rss_bytes: Option<u64>,
+        pub cpu_percent: Option<f64>,
+    }
+
+    #[serde(default)]
+    pub struct AgentStatus {
+        pub name: String,
+        pub sessions: u64,
+        pub calls: u64,
+        pub denied: u64,
+    }
+
+    pub struct Reloaded {
+        /// What changed, in words.
+        pub changes: Vec<String>,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "lowercase")]
+    pub enum State {
+        #[default]
+        Starting,
+        Running,
+        Replacing,
+        Restarting,
+        Failing,
+        Absent,
+        Stopped,
+        #[serde(other)]
+        #[schemars(skip)]
+        Unknown,
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

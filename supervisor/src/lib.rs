@@ -1,0 +1,1 @@
+//! The `agentsd` program: the daemon, and the commands that are its clients.
