@@ -8,6 +8,9 @@ pub mod client;
 pub mod driver;
 mod error;
 mod grant;
+pub mod home;
+#[cfg(feature = "store")]
+pub mod store;
 pub mod syscalls;
 pub mod text;
 mod value;

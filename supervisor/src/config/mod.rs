@@ -1,0 +1,107 @@
+//! The configuration file: from its text to a checked [`Config`], and back.
+//!
+//! Nothing in a file is ignored. Each key is either enforced or refused, and one reading reports
+//! every problem with its line and column.
+
+mod agents;
+mod drivers;
+mod duration;
+mod error;
+mod field;
+mod patterns;
+mod places;
+mod resolved;
+mod show;
+mod supervision;
+mod whitelist;
+mod yaml;
+
+#[cfg(test)]
+mod properties;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use agentsd_runtime::home::Home;
+pub use duration::parse_duration;
+pub use error::ConfigError;
+use error::Problem;
+use field::{Field, Problems};
+use places::Places;
+pub use resolved::{AgentConfig, Config, DriverConfig, Supervision};
+pub use show::{command_line, show};
+pub use whitelist::{Decision, Whitelist};
+
+/// What `agentsd init` writes.
+pub const STARTER: &str = include_str!("starter.yaml");
+
+const SCHEMA_VERSION: u64 = 1;
+const LARGEST_FILE: usize = 1 << 20;
+
+/// Reads `explicit`, which must exist, or else the home's file, which need not.
+pub fn load(home: &Home, explicit: Option<&Path>) -> Result<Config, ConfigError> {
+    let file = explicit.unwrap_or(&home.config);
+    let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+    let refuse = |cause| ConfigError::new(&file, vec![Problem::of_the_file(cause)]);
+    // A link that leads nowhere is not "no file": the defaults may grant more than its target did.
+    let missing = file.symlink_metadata().is_err_and(|e| e.kind() == io::ErrorKind::NotFound);
+    if explicit.is_some() || !missing {
+        return parse(&read(&file).map_err(refuse)?, home, Some(&file));
+    }
+    let misnamed = file.with_extension("yml");
+    if misnamed.exists() {
+        return Err(refuse(format!("there is no such file; rename {} to it", misnamed.display())));
+    }
+    parse("", home, None)
+}
+
+fn read(file: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    File::open(file)
+        .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| format!("cannot read the configuration: {cause}"))?;
+    if bytes.len() > LARGEST_FILE {
+        return Err("a configuration file holds at most 1 MiB; is this the right file?".to_owned());
+    }
+    String::from_utf8(bytes).map_err(|cause| format!("{cause}; save the file as UTF-8"))
+}
+
+fn parse(text: &str, home: &Home, file: Option<&Path>) -> Result<Config, ConfigError> {
+    let refuse = |problems| ConfigError::new(file.unwrap_or(&home.config), problems);
+    let document = yaml::parse(text).map_err(|problem| refuse(vec![problem]))?;
+    let problems = Problems::default();
+    let config = resolve(&Field::root(&document, &problems), &Places::new(home, file));
+    match (config, problems.take()) {
+        (Some(config), problems) if problems.is_empty() => Ok(config),
+        (_, problems) => Err(refuse(problems)),
+    }
+}
+
+fn resolve(root: &Field, places: &Places) -> Option<Config> {
+    // The other keys of a newer file would only bury this message.
+    if let Some(version) = root.get("schema_version") {
+        version.parse(check_version)?;
+    }
+    root.expect_keys(&["schema_version", "supervision", "drivers", "agents"], &[]);
+
+    let calls = patterns::BuiltInCalls::new();
+    let (supervision, on_event) = supervision::resolve(root.get("supervision"), places);
+    let drivers = drivers::resolve(root.get("drivers"), &calls, &agents::names(root), places);
+    let agents = agents::resolve(root, &calls.with_plugins(&drivers), places);
+    let (file, folder) = (places.file.map(Path::to_owned), places.folder.to_owned());
+    Some(Config { file, folder, supervision, on_event, drivers, agents })
+}
+
+fn check_version(text: &str) -> Result<(), String> {
+    match text.parse::<u64>() {
+        Ok(SCHEMA_VERSION) => Ok(()),
+        Ok(newer @ 2..) => Err(format!(
+            "the file has version {newer}, and this agentsd reads only {SCHEMA_VERSION}; \
+             upgrade agentsd"
+        )),
+        _ => Err(format!("expected {SCHEMA_VERSION}")),
+    }
+}

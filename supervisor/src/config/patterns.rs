@@ -1,0 +1,90 @@
+//! Checks that a pattern in `allow` or `deny` names something. A misspelt `deny` is an open door.
+
+use std::collections::BTreeMap;
+
+use agentsd_runtime::syscalls::{self, family_of, sys};
+use agentsd_runtime::text::{nearest, quote};
+
+use super::DriverConfig;
+use super::whitelist::Pattern;
+
+/// Drivers of later versions. A plugin that took one of these names would break on the upgrade.
+const PLANNED_DRIVERS: [&str; 6] = ["proc", "network", "display", "input", "audio", "hid"];
+
+/// The calls of the built-in drivers.
+pub struct BuiltInCalls(Vec<String>);
+
+/// All that a pattern may name.
+pub struct KnownCalls<'a> {
+    pub built_in: &'a BuiltInCalls,
+    /// Only a running plugin can tell its calls, so any name in its family passes.
+    plugins: Vec<&'a str>,
+}
+
+impl BuiltInCalls {
+    pub fn new() -> Self {
+        let names = syscalls::all().into_iter().map(|entry| entry.spec.name);
+        Self(names.filter(|name| family_of(name) != sys::FAMILY).collect())
+    }
+
+    pub fn drivers(&self) -> Vec<&str> {
+        let mut drivers: Vec<_> = self.0.iter().map(|call| family_of(call)).collect();
+        drivers.dedup();
+        drivers
+    }
+
+    pub fn any_match(&self, pattern: &str) -> bool {
+        let pattern = Pattern::new(pattern);
+        self.0.iter().any(|call| pattern.matches(call))
+    }
+
+    /// Fails for a driver that only a later version has.
+    pub fn check_not_planned(&self, driver: &str) -> Result<(), String> {
+        if PLANNED_DRIVERS.contains(&driver) && !self.drivers().contains(&driver) {
+            return Err(format!(
+                "this version of agentsd does not have the `{driver}` driver, and keeps the name \
+                 for it; remove this"
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn with_plugins<'a>(&'a self, all: &'a BTreeMap<String, DriverConfig>) -> KnownCalls<'a> {
+        let built_in = self.drivers();
+        let plugins = all.keys().map(String::as_str).filter(|name| !built_in.contains(name));
+        KnownCalls { built_in: self, plugins: plugins.collect() }
+    }
+}
+
+impl KnownCalls<'_> {
+    pub fn check(&self, pattern: &str) -> Result<String, String> {
+        let (family, call) = pattern.split_once('.').unwrap_or((pattern, ""));
+        if self.built_in.any_match(pattern) || self.plugins.contains(&family) && is_call(call) {
+            return Ok(pattern.to_owned());
+        }
+        self.built_in.check_not_planned(family)?;
+        if family == sys::FAMILY {
+            let cause = "every agent may call `sys.info`, and only the operator the other `sys` \
+                         calls; remove this";
+            return Err(cause.to_owned());
+        }
+        let drivers = [self.built_in.drivers(), self.plugins.clone()].concat();
+        let families: Vec<_> = drivers.iter().map(|driver| format!("{driver}.*")).collect();
+        let of_plugins = self.plugins.iter().filter(|_| is_call(call));
+        let of_plugins: Vec<_> = of_plugins.map(|plugin| format!("{plugin}.{call}")).collect();
+        let candidates = match call {
+            "" | "*" => families.iter().collect::<Vec<_>>(),
+            _ => self.built_in.0.iter().chain(&of_plugins).collect(),
+        };
+        let cure = match nearest(pattern, candidates.into_iter().map(String::as_str)) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => format!("`agentsd syscalls` lists those of {}", drivers.join(", ")),
+        };
+        Err(format!("{} matches no call; {cure}", quote(pattern)))
+    }
+}
+
+fn is_call(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.' | '*');
+    !name.is_empty() && name.chars().all(allowed) && name.matches('*').count() <= 1
+}
