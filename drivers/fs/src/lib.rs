@@ -1,1 +1,84 @@
+//! The fs driver: files beneath the roots of an agent's grant.
+//!
+//! `handlers` takes each call, `schedule` says when its job may run, `access` turns its paths into
+//! descriptors or denies them, and a module named for the call does the work.
 
+mod access;
+mod attributes;
+mod claims;
+mod content;
+mod copy;
+mod delete;
+mod describe;
+mod draft;
+mod handlers;
+mod mkdir;
+mod off_loop;
+mod read;
+mod rename;
+mod schedule;
+mod shortcut;
+mod walk;
+mod write;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use agentsd_runtime::driver::{self, Driver, Start};
+use agentsd_runtime::syscalls::fs;
+use agentsd_runtime::{Any, Error, Result, text};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::access::Policies;
+use crate::schedule::Scheduler;
+
+pub fn main() -> ExitCode {
+    driver::run(fs::routes(), env!("CARGO_PKG_VERSION"), Files::start)
+}
+
+struct Files {
+    policies: Policies,
+    scheduler: Scheduler,
+    /// Holds uploads that cannot wait beside their target.
+    state_dir: PathBuf,
+}
+
+impl Files {
+    async fn start(start: Start) -> Result<Self> {
+        refuse_settings(&start.settings)?;
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        openat2(CWD, "/", flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map_err(|cause| {
+            Error::unavailable(format!(
+                "openat2 is refused ({cause}); it needs Linux 5.6, and a systemd unit without \
+                 RestrictSUIDSGID or DynamicUser"
+            ))
+        })?;
+        // Each open stream holds a descriptor, and the usual soft limit is one connection's worth.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let (policies, scheduler) = (Policies::default(), Scheduler::new());
+        Ok(Self { policies, scheduler, state_dir: start.state_dir })
+    }
+}
+
+impl Driver for Files {
+    async fn drain(&self) -> Result<()> {
+        self.scheduler.workers.settle().await;
+        Ok(())
+    }
+
+    fn is_wedged(&self) -> bool {
+        self.scheduler.workers.is_wedged()
+    }
+}
+
+fn refuse_settings(Any(settings): &Any) -> Result<()> {
+    let given = match settings.as_map().map(|entries| entries.first()) {
+        Some(Some((key, _))) => key.as_str().map_or_else(|| key.to_string(), str::to_owned),
+        None if !settings.is_nil() => settings.to_string(),
+        _ => return Ok(()),
+    };
+    let given = text::quote(&given);
+    Err(Error::invalid(format!("fs has no settings; remove {given} from `drivers.fs.settings`")))
+}
