@@ -1,3 +1,6 @@
 //! The `agentsd` program: the daemon, and the commands that are its clients.
 
+mod builtin;
+pub mod cli;
 pub mod config;
+pub mod daemon;

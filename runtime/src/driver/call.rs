@@ -88,7 +88,7 @@ impl<S: Syscall> Call<S> {
     }
 
     /// Streams one item, once the caller has room for it. A repeat of the call gets `cursor`, and
-    /// must go on from just after this item.
+    /// must go on from just after this item. With `()` for a cursor, the call is not repeated.
     pub async fn send(&mut self, item: S::Item, cursor: impl Serialize + Send) -> Result<()> {
         let (value, cursor) = (Payload::of(&item), Some(Payload::of(&cursor)));
         drop(item);

@@ -29,6 +29,14 @@ syscalls! {
     reload(Reload) -> Reloaded [long];
     /// Drain the drivers and end the daemon. Answers as that begins.
     shutdown(Shutdown) -> Empty [small];
+    /// Give an agent a new token. Sessions on the old one end.
+    rotate_token(RotateToken) -> Empty [small, subject("agent")];
+    /// Read what the supervisor and the drivers have logged.
+    logs(Logs) -> Empty, items LogLine [repeatable, long];
+    /// Read what has happened to the daemon and its drivers.
+    events(Events) -> Empty, items Event [repeatable, long];
+    /// Read who made which call, and how it ended.
+    audit(Audit) -> Empty, items AuditLine [repeatable, long];
 }
 
 arguments! {
@@ -63,6 +71,43 @@ arguments! {
     pub struct Reload {}
 
     pub struct Shutdown {}
+
+    pub struct RotateToken {
+        pub agent: String,
+    }
+
+    pub struct Logs {
+        /// Only this driver's.
+        pub driver: Option<String>,
+        /// Only so many of the latest. Default: all that are kept.
+        pub last: Option<u64>,
+        /// Only from this Unix time on.
+        pub since: Option<f64>,
+        /// Go on with new ones as they come.
+        pub follow: Option<bool>,
+    }
+
+    pub struct Events {
+        /// Only this driver's.
+        pub driver: Option<String>,
+        /// Only so many of the latest. Default: all that are kept.
+        pub last: Option<u64>,
+        /// Only from this Unix time on.
+        pub since: Option<f64>,
+        /// Go on with new ones as they come.
+        pub follow: Option<bool>,
+    }
+
+    pub struct Audit {
+        /// Only this agent's.
+        pub agent: Option<String>,
+        /// Only so many of the latest. Default: all that are kept.
+        pub last: Option<u64>,
+        /// Only from this Unix time on.
+        pub since: Option<f64>,
+        /// Go on with new ones as they come.
+        pub follow: Option<bool>,
+    }
 }
 
 results! {
@@ -89,6 +134,8 @@ results! {
         pub healthy: bool,
         /// The supervisor's own resident memory.
         pub rss_bytes: u64,
+        /// What the operator should know of the daemon as a whole.
+        pub warnings: Vec<String>,
         pub drivers: Vec<DriverStatus>,
         pub agents: Vec<AgentStatus>,
     }
@@ -137,6 +184,38 @@ results! {
     pub struct Reloaded {
         /// What changed, in words.
         pub changes: Vec<String>,
+    }
+
+    pub struct LogLine {
+        pub time: f64,
+        /// `error`, `warn`, `info`, `debug` or `trace`.
+        pub level: String,
+        /// Nil for the daemon as a whole.
+        pub driver: Option<String>,
+        pub message: String,
+    }
+
+    pub struct Event {
+        pub time: f64,
+        /// Of a driver: `started`, `died`, `failing`, `recovered`, `absent`, `stopped`, `replaced`,
+        /// `replace_refused`, `rolled_back` or `call_convicted`. Of the daemon: `daemon_started`,
+        /// `daemon_stopped`, `reloaded`, `reload_refused`, `token_rotated` or `audit_gap`.
+        pub event: String,
+        /// Nil for the daemon as a whole.
+        pub driver: Option<String>,
+        pub detail: String,
+    }
+
+    pub struct AuditLine {
+        /// When the call ended.
+        pub time: f64,
+        pub agent: String,
+        /// The call's name, or `hello` for a connection that was refused.
+        pub call: String,
+        /// `ok`, or the error's code.
+        pub outcome: String,
+        /// The path, key or label that the call named. Never contents.
+        pub subject: Option<String>,
     }
 
     #[derive(Copy, Eq)]

@@ -1,0 +1,239 @@
+//! What the bus knows: the agents, their sessions, and the drivers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use agentsd_runtime::syscalls::sys::AgentStatus;
+use agentsd_runtime::wire::limits::AGENT_CONNECTIONS;
+use agentsd_runtime::wire::{CallSpec, OPERATOR};
+use agentsd_runtime::{Error, Grant, Result, text};
+use rustc_hash::FxHashMap;
+use subtle::ConstantTimeEq;
+
+use super::{Role, policy};
+use crate::config::{AgentConfig, Whitelist};
+use crate::daemon::account::Account;
+use crate::daemon::driver::{self, Driver};
+use crate::daemon::machine::{AgentId, Catalog, Event};
+use crate::daemon::session::Peer;
+
+#[derive(Default)]
+pub struct Directory {
+    pub(super) agents: FxHashMap<String, Agent>,
+    pub(super) routes: FxHashMap<String, Route>,
+    /// Numbers agents and their grants.
+    serial: u64,
+}
+
+pub(super) struct Agent {
+    pub account: Arc<Account>,
+    pub whitelist: Whitelist,
+    pub grant: Arc<Grant>,
+    /// Changes whenever the grant does.
+    pub grant_serial: u64,
+    token: String,
+    users: Vec<u32>,
+    sessions: FxHashMap<u64, (Arc<Peer>, Proof)>,
+}
+
+pub(super) struct Route {
+    pub driver: Driver,
+    /// `None` until the driver has first started.
+    pub catalog: Option<Arc<Catalog>>,
+}
+
+/// An agent, or the operator, with its token.
+pub struct Enrolment {
+    pub config: AgentConfig,
+    pub token: String,
+}
+
+/// Who is at the other end of a connection, by its own word and by the kernel's.
+pub enum Credentials {
+    Token(String),
+    /// No token. `may_observe` says that the user is in the system service's group.
+    User {
+        uid: u32,
+        may_observe: bool,
+    },
+    /// A plugin, whose agent the configuration names.
+    Driver,
+}
+
+/// What a session's admission rests on. It ends when that no longer holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Proof {
+    Token,
+    User(u32),
+    Other,
+}
+
+impl Directory {
+    /// Replaces the agents. Sessions stay open, unless what admitted them is gone.
+    pub fn enrol(&mut self, enrolments: BTreeMap<String, Enrolment>) {
+        for (name, agent) in self.agents.extract_if(|name, _| !enrolments.contains_key(name)) {
+            agent.evict(|_, _| true, &format!("the agent `{name}` has left the configuration"));
+        }
+        for (name, Enrolment { config, token }) in enrolments {
+            self.serial += 1;
+            let agent = self.agents.entry(name.clone()).or_insert_with(|| Agent {
+                account: Account::new(AgentId(self.serial), &name),
+                whitelist: Whitelist::default(),
+                grant: Arc::default(),
+                grant_serial: self.serial,
+                token: token.clone(),
+                users: Vec::new(),
+                sessions: FxHashMap::default(),
+            });
+            if *agent.grant != config.grant {
+                (agent.grant, agent.grant_serial) = (Arc::new(config.grant), self.serial);
+            }
+            (agent.whitelist, agent.users) = (config.whitelist, config.users);
+            let unlisted =
+                |_, proof| matches!(proof, Proof::User(uid) if !agent.users.contains(&uid));
+            agent.evict(unlisted, "this user is no longer among the agent's `users`");
+            self.set_token(&name, token, None);
+        }
+    }
+
+    /// Ends the sessions on the old token, but for `spared`, which waits to hear of this.
+    pub fn set_token(&mut self, agent: &str, token: String, spared: Option<u64>) {
+        if let Some(agent) = self.agents.get_mut(agent).filter(|agent| agent.token != token) {
+            agent.token = token;
+            agent.evict(
+                |id, proof| proof == Proof::Token && Some(id) != spared,
+                "the token was rotated; read it again",
+            );
+        }
+    }
+
+    /// Decides whether a connection may speak as `name`.
+    pub fn authenticate(
+        &self,
+        name: &str,
+        credentials: &Credentials,
+    ) -> Result<(Arc<Account>, Role, Proof)> {
+        let agent = self.agents.get(name).ok_or_else(|| Error::denied(self.no_such_agent(name)))?;
+        let role = if name == OPERATOR { Role::Operator } else { Role::Agent };
+        let (role, proof) = match *credentials {
+            Credentials::Token(ref token)
+                if token.as_bytes().ct_eq(agent.token.as_bytes()).into() =>
+            {
+                (role, Proof::Token)
+            }
+            Credentials::Token(_) => {
+                return Err(Error::denied(format!(
+                    "wrong token for `{name}`; the right one is in state/tokens/{name} under the \
+                     daemon's home"
+                )));
+            }
+            Credentials::User { uid, .. } if agent.users.contains(&uid) => (role, Proof::User(uid)),
+            Credentials::User { may_observe: true, .. } if role == Role::Operator => {
+                (Role::Observer, Proof::Other)
+            }
+            Credentials::User { uid, .. } => {
+                let cure = match role {
+                    Role::Agent => format!("or add the user to `agents.{name}.users`"),
+                    _ => "as root or the daemon's user can".to_owned(),
+                };
+                return Err(Error::denied(format!(
+                    "user {uid} gave no token for `{name}`; send the one in state/tokens/{name}, {cure}"
+                )));
+            }
+            Credentials::Driver => (Role::Agent, Proof::Other),
+        };
+        Ok((agent.account.clone(), role, proof))
+    }
+
+    /// Enters a session, if it still may be and its agent has room for one.
+    pub fn open_session(&mut self, peer: Arc<Peer>, credentials: &Credentials) -> Result<()> {
+        let name = &peer.account.name;
+        let (_, _, proof) = self.authenticate(name, credentials)?;
+        let room = |agent: &&mut Agent| agent.sessions.len() < AGENT_CONNECTIONS;
+        let agent = self.agents.get_mut(name).filter(room).ok_or_else(|| {
+            Error::busy(format!("`{name}` is at its limit of {AGENT_CONNECTIONS} connections"))
+        })?;
+        agent.sessions.insert(peer.id, (peer, proof));
+        Ok(())
+    }
+
+    pub fn close_session(&mut self, peer: &Peer) {
+        self.agents.get_mut(&peer.account.name).map(|agent| agent.sessions.remove(&peer.id));
+        for route in self.routes.values() {
+            if route.catalog.as_ref().is_some_and(|catalog| catalog.hello.session_ended) {
+                route
+                    .driver
+                    .send(driver::Message::Event(Event::SessionEnded { session: peer.id }, None));
+            }
+        }
+    }
+
+    pub fn add_driver(&mut self, name: String, driver: Driver) {
+        self.routes.insert(name, Route { driver, catalog: None });
+    }
+
+    pub fn remove_driver(&mut self, name: &str) {
+        self.routes.remove(name);
+    }
+
+    pub fn publish(&mut self, catalog: Arc<Catalog>) {
+        if let Some(route) = self.routes.get_mut(&catalog.hello.name) {
+            route.catalog = Some(catalog);
+        }
+    }
+
+    pub fn driver(&self, name: &str) -> Option<&Driver> {
+        self.routes.get(name).map(|route| &route.driver)
+    }
+
+    /// The calls of every driver that has started, sorted by family.
+    pub fn calls(&self) -> impl Iterator<Item = &CallSpec> {
+        let catalogs =
+            self.routes.iter().filter_map(|(name, route)| Some((name, route.catalog.as_ref()?)));
+        catalogs.collect::<BTreeMap<_, _>>().into_values().flat_map(|catalog| &catalog.hello.calls)
+    }
+
+    /// The calls that `name` may make.
+    pub fn calls_of(&self, name: &str) -> Vec<CallSpec> {
+        let Some(agent) = self.agents.get(name) else { return Vec::new() };
+        let role = if name == OPERATOR { Role::Operator } else { Role::Agent };
+        self.calls()
+            .filter(|spec| policy::permit(agent, role, &spec.name).is_ok())
+            .cloned()
+            .collect()
+    }
+
+    pub fn agent_statuses(&self) -> Vec<AgentStatus> {
+        let agents = self.agents.iter().filter(|(name, _)| *name != OPERATOR);
+        let statuses =
+            agents.collect::<BTreeMap<_, _>>().into_iter().map(|(name, agent)| AgentStatus {
+                name: name.clone(),
+                sessions: agent.sessions.len() as u64,
+                calls: agent.account.calls.load(Relaxed),
+                denied: agent.account.denied.load(Relaxed),
+            });
+        statuses.collect()
+    }
+
+    pub fn no_such_agent(&self, name: &str) -> String {
+        let nearest = text::nearest(name, self.agents.keys().map(String::as_str));
+        let cure = nearest.map_or_else(
+            || "agents are named under `agents` in the configuration".to_owned(),
+            |nearest| format!("did you mean `{nearest}`?"),
+        );
+        format!("there is no agent {}; {cure}", text::quote(name))
+    }
+
+    pub fn check_agent(&self, name: &str) -> Result<()> {
+        self.agents.get(name).map(drop).ok_or_else(|| Error::not_found(self.no_such_agent(name)))
+    }
+}
+
+impl Agent {
+    fn evict(&self, concerned: impl Fn(u64, Proof) -> bool, why: &str) {
+        for (peer, _) in self.sessions.values().filter(|(peer, proof)| concerned(peer.id, *proof)) {
+            peer.close(Some(Error::denied(why)));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The bus: checks each call against its agent's whitelist, and routes it by the family in its name.
+
+mod directory;
+mod policy;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use agentsd_runtime::{Error, Result};
+pub use directory::{Credentials, Directory, Enrolment};
+pub use policy::{AuthorizedCall, Role};
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::driver;
+use super::machine::{Event, NewCall};
+use super::session::Reply;
+
+#[derive(Clone)]
+pub struct Bus(ActorRef<Message>);
+
+enum Message {
+    Call(NewCall, Reply),
+    /// More of a call that is open. It takes the call's way, so that it cannot overtake it.
+    Follow {
+        family: String,
+        event: Event,
+        permit: Option<OwnedSemaphorePermit>,
+    },
+    With(Box<dyn FnOnce(&mut Directory) + Send>),
+}
+
+impl Bus {
+    pub async fn spawn(root: ActorCell) -> anyhow::Result<Self> {
+        Ok(Self(Actor::spawn_linked(None, BusActor, (), root).await?.0))
+    }
+
+    pub fn call(&self, call: NewCall, reply: Reply) {
+        // A reply that is dropped answers its call.
+        let _ = self.0.cast(Message::Call(call, reply));
+    }
+
+    pub fn follow(&self, family: &str, event: Event, permit: Option<OwnedSemaphorePermit>) {
+        let _ = self.0.cast(Message::Follow { family: family.to_owned(), event, permit });
+    }
+
+    /// Changes the directory, between one call and the next.
+    pub fn tell(&self, change: impl FnOnce(&mut Directory) + Send + 'static) {
+        let _ = self.0.cast(Message::With(Box::new(change)));
+    }
+
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Directory) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (sender, answer) = oneshot::channel();
+        self.tell(|directory| drop(sender.send(question(directory))));
+        answer.await.map_err(|_| Error::internal("the bus did not answer"))
+    }
+}
+
+struct BusActor;
+
+impl Actor for BusActor {
+    type Msg = Message;
+    type State = Directory;
+    type Arguments = ();
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<Message>,
+        (): (),
+    ) -> Result<Directory, ActorProcessingErr> {
+        Ok(Directory::default())
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Message>,
+        message: Message,
+        directory: &mut Directory,
+    ) -> Result<(), ActorProcessingErr> {
+        // Everything holds this actor's address, so a panic here must cost only its one message.
+        let _ = catch_unwind(AssertUnwindSafe(|| match message {
+            Message::Call(call, reply) => {
+                if let Some((driver, call)) = policy::authorize(directory, call, reply) {
+                    driver.send(driver::Message::Call(call));
+                }
+            }
+            Message::Follow { family, event, permit } => {
+                if let Some(driver) = directory.driver(&family) {
+                    driver.send(driver::Message::Event(event, permit));
+                }
+            }
+            Message::With(change) => change(directory),
+        }));
+        Ok(())
+    }
+}

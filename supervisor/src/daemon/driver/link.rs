@@ -1,0 +1,160 @@
+//! Reads one process's socket to its end. Frames with even ids are for the machine; those with odd
+//! ids are the driver's own calls.
+
+use std::io;
+use std::sync::Arc;
+
+use agentsd_runtime::syscalls::control::{self, Forget, Keep};
+use agentsd_runtime::wire::limits::{DRIVER_FRAME, DRIVER_HELLO, KIB};
+use agentsd_runtime::wire::{DescriptorReader, Frame, FrameReader, Outbox, Payload, ReadError};
+use agentsd_runtime::{Error, Result, text};
+use tokio::net::unix::OwnedReadHalf;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Message;
+use super::kept::ENTRY_BYTES;
+use super::process::Surroundings;
+use crate::daemon::bus::Credentials;
+use crate::daemon::machine::{Event, ProcessId};
+use crate::daemon::session::{Intake, Peer, Receipt};
+
+/// Reads that may wait in the actor's mailbox.
+const BATCHES: usize = 2;
+/// Answers to the driver's own calls that may wait for it to read them.
+const ANSWERS: usize = 64;
+
+pub struct Link {
+    process: ProcessId,
+    surroundings: Surroundings,
+    /// The agent as which the driver may make syscalls.
+    agent: Option<String>,
+    frames: FrameReader<DescriptorReader>,
+    outbox: Outbox<Receipt>,
+    batch: Vec<Frame>,
+    batches: Arc<Semaphore>,
+    answers: Arc<Semaphore>,
+    session: Option<Intake>,
+}
+
+impl Link {
+    pub fn new(
+        process: ProcessId,
+        surroundings: Surroundings,
+        agent: Option<String>,
+        socket: OwnedReadHalf,
+        outbox: Outbox<Receipt>,
+    ) -> Self {
+        Self {
+            process,
+            surroundings,
+            agent,
+            frames: FrameReader::new(DescriptorReader::new(socket), DRIVER_HELLO),
+            outbox,
+            batch: Vec::new(),
+            batches: Arc::new(Semaphore::new(BATCHES)),
+            answers: Arc::new(Semaphore::new(ANSWERS)),
+            session: None,
+        }
+    }
+
+    pub async fn read_to_end(mut self) {
+        let end = loop {
+            if let Err(end) = self.read().await {
+                break end;
+            }
+            self.frames.set_limits(DRIVER_FRAME);
+            if !self.frames.has_frame() {
+                self.pass_on().await;
+            }
+        };
+        self.pass_on().await;
+        let process = self.process;
+        self.surroundings.driver.tell(match end {
+            ReadError::Malformed(cause) => Event::Garbage { process, cause: cause.to_string() },
+            ReadError::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+                Event::Garbage { process, cause: cause.to_string() }
+            }
+            _ => Event::HungUp { process },
+        });
+    }
+
+    async fn read(&mut self) -> Result<(), ReadError> {
+        let (kind, id) = self.frames.heading().await?;
+        if id % 2 == 0 || matches!(kind, "ok" | "err" | "hello") {
+            self.batch.push(self.frames.next().await?);
+            return Ok(());
+        }
+        // What follows may wait, and what came before must not wait with it.
+        self.pass_on().await;
+        let frame = self.frames.next().await?;
+        let result = match frame {
+            Frame::Call { name, args, .. } if name == control::KEEP => self.keep(&args),
+            Frame::Call { name, args, .. } if name == control::FORGET => {
+                args.decode().map(|Forget { name }| self.surroundings.kept.forget(&name))
+            }
+            frame => match (self.session().await, frame) {
+                (Ok(session), frame) => {
+                    session.take_read(frame).await;
+                    return Ok(());
+                }
+                (Err(refusal), Frame::Call { .. }) => Err(refusal),
+                (Err(_), _) => return Ok(()),
+            },
+        };
+        let answer = Frame::Answer { id, result: result.map(|()| Payload::EMPTY_MAP) };
+        self.outbox.send_with(answer, permit(&self.answers).await.into());
+        Ok(())
+    }
+
+    async fn pass_on(&mut self) {
+        if !self.batch.is_empty() {
+            let permit = permit(&self.batches).await;
+            let frames = std::mem::take(&mut self.batch);
+            self.surroundings.driver.send(Message::Frames(self.process, frames, permit));
+        }
+    }
+
+    fn keep(&mut self, args: &Payload) -> Result<()> {
+        // Claimed first, or the descriptors of a refused call would be taken for the next one's.
+        let count =
+            args.get("fds").and_then(|count| rmp_serde::from_slice(count).ok()).unwrap_or(0);
+        let descriptors = self.frames.source().take(count).ok_or_else(|| {
+            Error::invalid(format!("`fds` is {count}, and fewer descriptors came with the frame"))
+        })?;
+        if args.size() > ENTRY_BYTES {
+            return Err(Error::too_large(format!("one entry may have {} KiB", ENTRY_BYTES / KIB)));
+        }
+        self.surroundings.kept.keep(args.decode::<Keep>()?, args.size(), descriptors)
+    }
+
+    async fn session(&mut self) -> Result<&Intake> {
+        let Surroundings { driver, name, services, .. } = &self.surroundings;
+        let intake = match self.session.take().filter(|intake| intake.peer.is_open()) {
+            Some(intake) => intake,
+            None => {
+                let agent = self.agent.clone().ok_or_else(|| {
+                    Error::denied(format!(
+                        "the driver {} has no grant to make syscalls under; name an agent in \
+                         `drivers.{name}.agent`",
+                        text::quote(name)
+                    ))
+                })?;
+                let (parent, outbox) = (driver.0.get_cell(), self.outbox.clone());
+                Intake::new(Peer::open(services, parent, agent, Credentials::Driver, outbox).await?)
+            }
+        };
+        Ok(self.session.insert(intake))
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if let Some(session) = &self.session {
+            session.peer.close(None);
+        }
+    }
+}
+
+async fn permit(semaphore: &Arc<Semaphore>) -> Option<OwnedSemaphorePermit> {
+    semaphore.clone().acquire_owned().await.ok()
+}

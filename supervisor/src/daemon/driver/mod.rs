@@ -1,0 +1,120 @@
+//! A driver's actor. It turns messages into events for its [`Machine`], and does what the effects say.
+
+mod actor;
+mod context;
+mod health;
+mod kept;
+mod link;
+mod output;
+mod process;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agentsd_runtime::syscalls::sys::DriverStatus;
+use agentsd_runtime::wire::Frame;
+use agentsd_runtime::{Error, Result};
+pub use process::Launcher;
+use ractor::{Actor, ActorCell, ActorId, ActorRef};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::bus::AuthorizedCall;
+use super::machine::{CallId, Command, Event, ProcessId};
+use super::session::Services;
+use super::version::Version;
+use crate::config::Supervision;
+
+#[derive(Clone)]
+pub struct Driver(ActorRef<Message>);
+
+/// What a driver's actor is made from. It begins stopped.
+pub struct Blueprint {
+    pub name: String,
+    pub version: Arc<Version>,
+    pub tuning: Supervision,
+    pub state_dir: PathBuf,
+    pub services: Services,
+    pub launcher: Arc<Launcher>,
+}
+
+pub enum Message {
+    Call(AuthorizedCall),
+    /// The permit is given back once the event has been handled.
+    Event(Event, Option<OwnedSemaphorePermit>),
+    Frames(ProcessId, Vec<Frame>, Option<OwnedSemaphorePermit>),
+    Command(Command, oneshot::Sender<Result<()>>),
+    Inspect(oneshot::Sender<Inspection>),
+}
+
+pub struct Inspection {
+    /// Less what only the configuration and the system can say.
+    pub status: DriverStatus,
+    pub version: Arc<Version>,
+}
+
+/// Tells the driver's actor, when dropped, that one item of a stream has left the daemon.
+pub struct Taken(Driver, CallId);
+
+/// While this lives, the driver's calls are held and no process of it uses its files.
+pub struct Paused(Driver);
+
+impl Driver {
+    pub async fn spawn(blueprint: Blueprint, root: ActorCell) -> Result<Self> {
+        let spawned = Actor::spawn_linked(None, actor::DriverActor, blueprint, root).await;
+        spawned.map(|(actor, _)| Self(actor)).map_err(|cause| Error::internal(cause.to_string()))
+    }
+
+    pub fn send(&self, message: Message) {
+        // What is in the message answers for itself when it is dropped.
+        let _ = self.0.cast(message);
+    }
+
+    /// Queues the command at once, and waits for its end.
+    pub fn command(&self, command: Command) -> impl Future<Output = Result<()>> + use<> {
+        let (sender, done) = oneshot::channel();
+        self.send(Message::Command(command, sender));
+        async { done.await.map_err(|_| gone())? }
+    }
+
+    pub async fn pause(&self) -> Result<Paused> {
+        let (driver, paused) = (self.clone(), self.command(Command::Pause));
+        // In a task, so that the driver is resumed even if nobody waits by the time it is paused.
+        tokio::spawn(async move { paused.await.map(|()| Paused(driver)) })
+            .await
+            .map_err(|_| gone())?
+    }
+
+    pub async fn inspect(&self) -> Result<Inspection> {
+        let (sender, inspection) = oneshot::channel();
+        self.send(Message::Inspect(sender));
+        inspection.await.map_err(|_| gone())
+    }
+
+    pub fn id(&self) -> ActorId {
+        self.0.get_id()
+    }
+
+    pub fn end(&self) {
+        self.0.stop(None);
+    }
+
+    pub fn tell(&self, event: Event) {
+        self.send(Message::Event(event, None));
+    }
+}
+
+fn gone() -> Error {
+    Error::unavailable("the driver has just been removed")
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        self.0.tell(Event::Taken { call: self.1 });
+    }
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        self.0.tell(Event::Resume);
+    }
+}

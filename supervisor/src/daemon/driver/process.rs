@@ -1,0 +1,214 @@
+//! One process of a driver, from its spawn to the report of its exit.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use agentsd_runtime::wire::{Frame, Outbox, Parcel};
+use rustix::net::Shutdown;
+use rustix::process::{Pid, WaitId, WaitIdOptions};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::Driver;
+use super::context::Contexts;
+use super::kept::Kept;
+use super::link::Link;
+use super::output::Output;
+use crate::daemon::host::children::{Children, Known};
+use crate::daemon::host::{janitor, systemd};
+use crate::daemon::machine::{Ending, Event, Exit, ProcessId};
+use crate::daemon::session::{Receipt, Services};
+use crate::daemon::version::{Program, Version};
+
+/// A dead process's socket is read in moments, unless its own calls are waiting for room.
+const LAST_FRAMES: Duration = Duration::from_secs(5);
+
+/// Starts the processes of all drivers.
+pub struct Launcher {
+    /// Unique to this run of the daemon, and later than those of earlier runs.
+    pub mark: String,
+    children: Children,
+    janitor: Mutex<Option<Child>>,
+}
+
+/// What a process's tasks share with its driver's actor.
+pub struct Surroundings {
+    pub driver: Driver,
+    pub name: String,
+    pub services: Services,
+    pub kept: Kept,
+    pub output: Output,
+}
+
+/// Dropping this kills the process.
+pub struct Process {
+    pub pid: Option<u32>,
+    pub spawned: Instant,
+    pub version: Arc<Version>,
+    pub contexts: Contexts,
+    outbox: Outbox<Receipt>,
+    socket: Arc<OwnedFd>,
+    alive: Option<oneshot::Sender<()>>,
+}
+
+enum Body {
+    Child(Child, Known),
+    Task(JoinHandle<()>),
+}
+
+impl Launcher {
+    pub fn new(mark: String, children: Children) -> Self {
+        Self { mark, children, janitor: Mutex::default() }
+    }
+
+    /// The driver hears of the exit either way.
+    pub fn spawn(
+        &self,
+        id: ProcessId,
+        version: Arc<Version>,
+        surroundings: Surroundings,
+    ) -> Option<Process> {
+        let (driver, program) = (surroundings.driver.clone(), version.command.join(" "));
+        let process = self.start(id, version, surroundings).inspect_err(|cause| {
+            let ending = Ending::NotSpawned(format!("cannot run `{program}`: {cause}"));
+            driver.tell(Event::Exited { process: id, exit: Exit { ending, frozen: false } });
+        });
+        process.ok()
+    }
+
+    fn start(
+        &self,
+        id: ProcessId,
+        version: Arc<Version>,
+        surroundings: Surroundings,
+    ) -> io::Result<Process> {
+        let (body, stream) = match &version.program {
+            Program::OnDisk(path) => self.launch(path, &version, &surroundings.output)?,
+            Program::Copied(copy) => self.launch(&copy.path, &version, &surroundings.output)?,
+            Program::InProcess(serve) => {
+                let (ours, theirs) = UnixStream::pair()?;
+                (Body::Task(tokio::spawn(serve(theirs))), ours)
+            }
+        };
+        let pid = if let Body::Child(child, _) = &body { child.id() } else { None };
+        let socket = Arc::new(stream.as_fd().try_clone_to_owned()?);
+        let (reading, writing) = stream.into_split();
+        let (outbox, writer) = Outbox::new(writing);
+        let (alive, killed) = oneshot::channel();
+
+        let (driver, ends) = (surroundings.driver.clone(), socket.clone());
+        let link =
+            Link::new(id, surroundings, version.setup.agent.clone(), reading, outbox.clone());
+        let (mut reader, writer) = (tokio::spawn(link.read_to_end()), tokio::spawn(writer));
+        tokio::spawn(async move {
+            let exit = body.wait(killed).await;
+            // What it wrote can still be read. A child of its own may hold the socket open, though.
+            let _ = rustix::net::shutdown(&ends, Shutdown::Both);
+            writer.abort();
+            let _ = tokio::time::timeout(LAST_FRAMES, &mut reader).await;
+            reader.abort();
+            driver.tell(Event::Exited { process: id, exit });
+        });
+        let (spawned, contexts) = (Instant::now(), Contexts::default());
+        Ok(Process { pid, spawned, version, contexts, outbox, socket, alive: Some(alive) })
+    }
+
+    fn launch(
+        &self,
+        path: &Path,
+        version: &Version,
+        output: &Output,
+    ) -> io::Result<(Body, UnixStream)> {
+        if !version.is_built_in() {
+            self.need_janitor()?;
+        }
+        let (lines, sink) = io::pipe()?;
+        let mut command = Command::new(path);
+        if let Some((name, arguments)) = version.command.split_first() {
+            command.arg0(name).args(arguments);
+        }
+        command.stdin(Stdio::null()).stdout(sink.try_clone()?).stderr(sink);
+        command.env(janitor::MARK_VARIABLE, &self.mark).env_remove("AGENTSD_TOKEN");
+        for variable in systemd::VARIABLES {
+            command.env_remove(variable);
+        }
+        if version.setup.folder.is_dir() {
+            command.current_dir(&version.setup.folder);
+        }
+        tokio::spawn(output.clone().drain(pipe::Receiver::from_owned_fd(lines.into())?));
+        let (child, stream) = agentsd_runtime::driver::launch(command)?;
+        let known = self.children.register(child.id().unwrap_or_default());
+        Ok((Body::Child(child, known), stream))
+    }
+
+    fn need_janitor(&self) -> io::Result<()> {
+        let mut janitor = self.janitor.lock().unwrap_or_else(PoisonError::into_inner);
+        if !janitor.as_mut().is_some_and(|janitor| matches!(janitor.try_wait(), Ok(None))) {
+            *janitor = Some(janitor::spawn(&self.mark, &self.children)?);
+        }
+        Ok(())
+    }
+}
+
+impl Process {
+    pub fn send(&self, frame: Frame) {
+        self.outbox.send(frame);
+    }
+
+    pub fn post(&self, parcel: Parcel<Receipt>) {
+        self.outbox.post(parcel);
+    }
+
+    pub fn close(&self) {
+        let _ = rustix::net::shutdown(&self.socket, Shutdown::Write);
+    }
+
+    pub fn kill(&mut self) {
+        self.alive = None;
+    }
+}
+
+impl Body {
+    async fn wait(self, killed: oneshot::Receiver<()>) -> Exit {
+        let mut frozen = false;
+        let ending = match self {
+            Self::Child(mut child, known) => {
+                let status = tokio::select! {
+                    biased;
+                    status = child.wait() => status,
+                    _ = killed => {
+                        frozen = child.id().is_some_and(is_stopped);
+                        let _ = child.start_kill();
+                        child.wait().await
+                    }
+                };
+                known.sweep_up();
+                let (signal, code) =
+                    status.map_or((None, None), |status| (status.signal(), status.code()));
+                signal.map_or(Ending::Code(code.unwrap_or(-1)), Ending::Signal)
+            }
+            Self::Task(mut task) => {
+                tokio::select! {
+                    _ = &mut task => {}
+                    _ = killed => task.abort(),
+                }
+                Ending::Code(0)
+            }
+        };
+        Exit { ending, frozen }
+    }
+}
+
+fn is_stopped(pid: u32) -> bool {
+    let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
+    pid.is_some_and(|pid| matches!(rustix::process::waitid(WaitId::Pid(pid), options), Ok(Some(_))))
+}

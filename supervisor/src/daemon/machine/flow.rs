@@ -1,0 +1,125 @@
+//! The items of one call, in both directions, and the credit for them.
+
+use std::collections::VecDeque;
+
+use agentsd_runtime::wire::Payload;
+use agentsd_runtime::wire::limits::STREAM_WINDOW;
+
+const WINDOW: u64 = STREAM_WINDOW as u64;
+/// What a parked item costs beside its bytes.
+const ITEM_OVERHEAD: usize = 128;
+
+#[derive(Debug, Default)]
+pub struct Flow {
+    /// `None` when the caller set no window.
+    caller_credit: Option<u64>,
+    driver_credit: u64,
+    /// What is left of the credit that the call was sent with.
+    first_credit: u64,
+    /// Passed to the caller's session, and not yet out of the daemon.
+    untaken: u64,
+    /// Waiting for the caller, because the driver ran ahead of it.
+    parked: VecDeque<Payload>,
+    pub parked_bytes: usize,
+    has_streamed: bool,
+    pub cursor: Option<Payload>,
+
+    /// `None` is the caller's `end`. The agent's budget bounds these.
+    uploads: VecDeque<Option<Payload>>,
+    /// `None` when the driver does not pace uploads.
+    upload_credit: Option<u64>,
+    upload_ended: bool,
+    has_uploaded: bool,
+}
+
+impl Flow {
+    pub fn new(window: Option<u64>) -> Self {
+        Self { caller_credit: window, ..Self::default() }
+    }
+
+    /// Whether another attempt could go on exactly where this one stops.
+    pub fn can_resume(&self) -> bool {
+        !self.has_uploaded && (!self.has_streamed || self.cursor.is_some())
+    }
+
+    /// Begins an attempt, and gives its window.
+    pub fn begin(&mut self, paced_upload: bool) -> u32 {
+        self.upload_credit = paced_upload.then_some(WINDOW);
+        self.driver_credit = self.room().max(1);
+        self.first_credit = self.driver_credit;
+        u32::try_from(self.driver_credit).unwrap_or(STREAM_WINDOW)
+    }
+
+    /// Whether the driver has sent all that it could send unasked.
+    pub fn has_spent_first_credit(&self) -> bool {
+        self.first_credit == 0
+    }
+
+    pub fn on_item(&mut self, value: Payload, cursor: Option<Payload>) {
+        self.has_streamed = true;
+        self.cursor = cursor.as_ref().map(Payload::detached);
+        self.driver_credit = self.driver_credit.saturating_sub(1);
+        self.first_credit = self.first_credit.saturating_sub(1);
+        // The value shares its memory with the cursor that came in its frame.
+        let value =
+            if cursor.is_some_and(|c| c.size() > value.size()) { value.detached() } else { value };
+        self.parked_bytes += value.size() + ITEM_OVERHEAD;
+        self.parked.push_back(value);
+    }
+
+    pub fn on_caller_credit(&mut self, count: u64) {
+        self.caller_credit = self.caller_credit.map(|credit| credit.saturating_add(count));
+    }
+
+    pub fn on_taken(&mut self) {
+        self.untaken = self.untaken.saturating_sub(1);
+    }
+
+    /// The next item that the caller has room for.
+    pub fn release(&mut self) -> Option<Payload> {
+        if self.untaken >= WINDOW || self.caller_credit == Some(0) {
+            return None;
+        }
+        let value = self.parked.pop_front()?;
+        self.parked_bytes -= value.size() + ITEM_OVERHEAD;
+        self.untaken += 1;
+        self.caller_credit = self.caller_credit.map(|credit| credit - 1);
+        Some(value)
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.parked.is_empty()
+    }
+
+    /// Credit that is now worth a frame to the driver.
+    pub fn top_up(&mut self) -> Option<u64> {
+        let count = self.room().saturating_sub(self.driver_credit);
+        let worthwhile = count >= WINDOW / 2 || count > 0 && self.driver_credit == 0;
+        worthwhile.then(|| self.driver_credit += count).map(|()| count)
+    }
+
+    fn room(&self) -> u64 {
+        let room = (WINDOW - self.untaken).min(self.caller_credit.unwrap_or(u64::MAX));
+        room.saturating_sub(self.parked.len() as u64)
+    }
+
+    pub fn on_upload(&mut self, item: Option<Payload>) {
+        if !self.upload_ended {
+            self.upload_ended = item.is_none();
+            self.uploads.push_back(item);
+        }
+    }
+
+    pub fn on_upload_credit(&mut self, count: u64) {
+        self.upload_credit = self.upload_credit.map(|credit| credit.saturating_add(count));
+    }
+
+    /// The next upload that the driver has room for.
+    pub fn release_upload(&mut self) -> Option<Option<Payload>> {
+        let item =
+            self.uploads.pop_front_if(|item| item.is_none() || self.upload_credit != Some(0))?;
+        self.upload_credit = self.upload_credit.map(|credit| credit.saturating_sub(1));
+        self.has_uploaded = true;
+        Some(item)
+    }
+}

@@ -1,0 +1,81 @@
+//! The supervisor: a ractor tree on one thread.
+//!
+//! ```text
+//! root ─┬─ listener ── session, one for each connection
+//!       ├─ bus         who may call what, and which driver serves it
+//!       └─ driver      one for each; carries out what its `machine` decides
+//! ```
+//!
+//! A call goes session → bus → driver, and its answer driver → session.
+//!
+//! **No handler waits** for a driver, an agent or a disk, since everything shares the thread: sockets
+//! have reader and writer tasks, and file work goes to the blocking pool. **Mailboxes have no bound**,
+//! so whatever enters one from outside first takes a share of a budget (`account`) or a permit.
+//!
+//! The thread is the process's main one. That matters, because a driver is killed when the *thread*
+//! that spawned it ends.
+
+mod account;
+mod bus;
+mod driver;
+mod host;
+mod kernel;
+mod listener;
+mod machine;
+mod records;
+mod reload;
+mod root;
+mod session;
+mod sys;
+mod version;
+mod welcome;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use agentsd_runtime::home::Home;
+use anyhow::Context;
+pub use host::janitor::janitor;
+use host::socket::Socket;
+use host::state::StateFolder;
+use records::Records;
+
+use crate::config;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Runs the daemon until it is told to stop. Call it on the main thread.
+pub fn serve(home: Home, config_file: Option<PathBuf>) -> ExitCode {
+    match run(home, config_file.as_deref()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("agentsd: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(home: Home, config_file: Option<&Path>) -> anyhow::Result<()> {
+    let activated = host::systemd::activated_socket()?;
+    home.check_socket_path().map_err(|error| anyhow::anyhow!(error.message))?;
+    let config = config::load(&home, config_file)?;
+    let state = StateFolder::lock(&home)?;
+    host::raise_descriptor_limit();
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context("cannot start the runtime")?;
+    let served = runtime.block_on(async {
+        let records = Records::open(&home.state)?;
+        let log = records::logging::install(records.logs.clone());
+        let socket = Socket::open(&home, activated, &config)?;
+        let config_file = config_file.and(config.file.clone());
+        let served =
+            root::run(root::Plan { state, records: records.clone(), socket, config, config_file });
+        let served = served.await;
+        records.flush().await;
+        log.finish();
+        served
+    });
+    runtime.shutdown_background();
+    served
+}

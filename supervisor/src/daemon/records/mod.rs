@@ -1,0 +1,139 @@
+//! What the daemon writes down: the audit log, events and logs. Each is a [`Journal`] under `state/`.
+
+mod hook;
+mod journal;
+pub mod logging;
+mod reading;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use agentsd_runtime::syscalls::sys::Event;
+use agentsd_runtime::text;
+use agentsd_runtime::wire::Payload;
+use agentsd_runtime::wire::limits::MIB;
+pub use hook::Hook;
+pub use journal::Journal;
+pub use reading::{Query, Reader};
+use tokio::sync::broadcast;
+
+use super::machine::NoticeKind;
+
+const LONGEST_SUBJECT: usize = 512;
+/// Events that may wait for `on_event`.
+const EVENT_BACKLOG: usize = 256;
+
+#[derive(Clone)]
+pub struct Records {
+    pub audit: Arc<Journal>,
+    pub events: Arc<Journal>,
+    pub logs: Arc<Journal>,
+    live: broadcast::Sender<Event>,
+}
+
+impl Records {
+    pub fn open(state: &Path) -> anyhow::Result<Self> {
+        Ok(Self {
+            audit: Journal::open(state.join("audit"), 128 * MIB)?,
+            events: Journal::open(state.join("events"), 8 * MIB)?,
+            logs: Journal::open(state.join("logs"), 16 * MIB)?,
+            live: broadcast::Sender::new(EVENT_BACKLOG),
+        })
+    }
+
+    /// Writes an [`AuditLine`](agentsd_runtime::syscalls::sys::AuditLine), with nothing allocated.
+    pub fn audit(&self, agent: &str, call: &str, outcome: &str, subject: Option<&str>) {
+        #[derive(serde::Serialize)]
+        struct Line<'a> {
+            time: f64,
+            agent: &'a str,
+            call: &'a str,
+            outcome: &'a str,
+            subject: Option<&'a str>,
+        }
+
+        let outcome = &text::clip(outcome, 64);
+        self.audit.append(&Line { time: unix_now(), agent, call, outcome, subject });
+    }
+
+    /// Something has happened to a driver.
+    pub fn notice(&self, driver: &str, kind: NoticeKind, detail: String) {
+        let (event, is_bad) = match kind {
+            NoticeKind::Started => ("started", false),
+            NoticeKind::Died => ("died", true),
+            NoticeKind::Failing => ("failing", true),
+            NoticeKind::Recovered => ("recovered", false),
+            NoticeKind::Absent => ("absent", false),
+            NoticeKind::Stopped => ("stopped", false),
+            NoticeKind::Replaced => ("replaced", false),
+            NoticeKind::ReplaceRefused => ("replace_refused", true),
+            NoticeKind::RolledBack => ("rolled_back", true),
+            NoticeKind::CallConvicted => ("call_convicted", true),
+        };
+        let words = event.replace('_', " ");
+        if is_bad {
+            tracing::warn!(driver, "{words}: {detail}");
+        } else {
+            tracing::info!(driver, "{words}: {detail}");
+        }
+        self.record(event, Some(driver), detail);
+    }
+
+    /// Something has happened to the daemon as a whole.
+    pub fn event(&self, event: &str, detail: impl Into<String>) {
+        let detail = detail.into();
+        tracing::info!("{}: {detail}", event.replace('_', " "));
+        self.record(event, None, detail);
+    }
+
+    /// The events from now on.
+    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
+        self.live.subscribe()
+    }
+
+    /// Records an event for each stretch of audit lines that could not be written.
+    pub async fn report_gaps(self) {
+        loop {
+            let lost = self.audit.gap().await;
+            self.event("audit_gap", format!("{lost} audit lines could not be written"));
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.journals().into_iter().filter_map(|journal| journal.trouble()).collect()
+    }
+
+    pub async fn flush(&self) {
+        for journal in self.journals() {
+            journal.flush().await;
+        }
+    }
+
+    fn journals(&self) -> [&Arc<Journal>; 3] {
+        [&self.audit, &self.events, &self.logs]
+    }
+
+    fn record(&self, event: &str, driver: Option<&str>, detail: String) {
+        let detail = text::clip(&detail, logging::LONGEST_MESSAGE).into_owned();
+        let event =
+            Event { time: unix_now(), event: event.into(), driver: driver.map(Into::into), detail };
+        self.events.append(&event);
+        let _ = self.live.send(event);
+    }
+}
+
+/// The argument that says what a call acts on, as text.
+pub fn subject_of(args: &Payload, argument: &str) -> Option<String> {
+    let encoded = args.get(argument)?;
+    let Ok(bytes) = rmp_serde::from_slice::<&[u8]>(encoded) else {
+        return rmp_serde::from_slice::<i64>(encoded).ok().map(|number| number.to_string());
+    };
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_SUBJECT + 4)]);
+    Some(text::clip(&text, LONGEST_SUBJECT).into_owned())
+}
+
+/// To the microsecond, which keeps lines short.
+pub fn unix_now() -> f64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |since| since.as_micros() as f64 / 1e6)
+}

@@ -1,0 +1,127 @@
+//! A client's connection, from its `hello` to its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentsd_runtime::home::DEFAULT_AGENT;
+use agentsd_runtime::wire::limits::{CLIENT_FRAME, CLIENT_HELLO, HELLO_DEADLINE};
+use agentsd_runtime::wire::{
+    ClientHello, Frame, FrameReader, Outbox, PROTOCOL, Payload, ReadError,
+};
+use agentsd_runtime::{Error, Result, text};
+use ractor::ActorCell;
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedReadHalf;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::intake::HANG_UP_CHECK;
+use super::{Intake, Peer, Receipt, Services};
+use crate::daemon::VERSION;
+use crate::daemon::bus::Credentials;
+
+/// How long a connection that the daemon closes has to read its last frames.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub struct Connection {
+    pub socket: UnixStream,
+    /// The credentials that hold if no token is sent.
+    pub user: Credentials,
+    /// Bounds the connections of strangers.
+    pub doorway: OwnedSemaphorePermit,
+}
+
+pub async fn serve(connection: Connection, services: Services, parent: ActorCell) {
+    let Connection { socket, user, doorway } = connection;
+    let (reading, writing) = socket.into_split();
+    let mut frames = FrameReader::new(reading, CLIENT_HELLO);
+    let (outbox, writer) = Outbox::new(writing);
+    let mut writer = tokio::spawn(writer);
+
+    let greeted = greet(&mut frames, user, &services, parent, outbox).await;
+    drop(doorway);
+    if let Some(peer) = greeted {
+        frames.set_limits(CLIENT_FRAME);
+        let why = tokio::select! {
+            biased;
+            why = read(&mut frames, &peer) => why,
+            _ = &mut writer => return peer.close(None),
+        };
+        peer.close(why);
+    }
+    let _ = tokio::time::timeout(FAREWELL, &mut writer).await;
+    writer.abort();
+}
+
+/// Answers the `hello`, and gives the session if it is admitted.
+async fn greet(
+    frames: &mut FrameReader<OwnedReadHalf>,
+    user: Credentials,
+    services: &Services,
+    parent: ActorCell,
+    outbox: Outbox<Receipt>,
+) -> Option<Arc<Peer>> {
+    let hello = match tokio::time::timeout(HELLO_DEADLINE, frames.next()).await {
+        Ok(Ok(Frame::Hello(hello))) => check(&hello),
+        Ok(Ok(_)) => Err(Error::invalid("the first frame must be a hello")),
+        Ok(Err(ReadError::Malformed(cause))) => Err(cause.into()),
+        Ok(Err(_)) => return None,
+        Err(_) => Err(Error::timeout(format!("no hello came within {HELLO_DEADLINE:?}"))),
+    };
+    let opened = async {
+        let ClientHello { agent, token, .. } = hello?;
+        let agent = agent.unwrap_or_else(|| DEFAULT_AGENT.to_owned());
+        let credentials = token.filter(|token| !token.is_empty()).map_or(user, Credentials::Token);
+        let opened = Peer::open(services, parent, agent.clone(), credentials, outbox.clone()).await;
+        opened.inspect_err(|error| {
+            services.records.audit(&text::clip(&agent, 64), "hello", error.code.as_str(), None);
+        })
+    };
+    let opened = opened.await;
+    let (protocol, version) = (Payload::of(&PROTOCOL), Payload::of(VERSION));
+    let welcome = |_| Payload::map([("protocol", &protocol), ("version", &version)]);
+    outbox.send(Frame::Answer { id: 0, result: opened.clone().map(welcome) });
+    opened.ok()
+}
+
+fn check(hello: &Payload) -> Result<ClientHello> {
+    let bad = |error: Error| Error::invalid(format!("bad hello: {}", error.message));
+    match hello.decode::<ClientHello>().map_err(bad)? {
+        hello @ ClientHello { protocol: PROTOCOL, .. } => Ok(hello),
+        ClientHello { protocol, .. } => Err(Error::invalid(format!(
+            "the client speaks protocol {protocol}, and this daemon speaks {PROTOCOL}"
+        ))),
+    }
+}
+
+/// Feeds the session until the connection should be closed, and says why if the agent is at fault.
+async fn read(frames: &mut FrameReader<OwnedReadHalf>, peer: &Arc<Peer>) -> Option<Error> {
+    let intake = Intake::new(peer.clone());
+    let feed = async {
+        loop {
+            if let Err(end) = intake.take(frames, |socket| has_hung_up(socket.as_ref())).await {
+                return end;
+            }
+        }
+    };
+    let end = tokio::select! {
+        biased;
+        end = feed => end,
+        () = peer.closed() => return None,
+    };
+    match end {
+        ReadError::Malformed(cause) => return Some(cause.into()),
+        ReadError::Io(_) => return None,
+        ReadError::CutOff | ReadError::Closed => intake.finish(),
+    }
+    // An agent that closed only its sending half gets its answers, however slowly it reads them.
+    while !has_hung_up(frames.source().as_ref()) {
+        tokio::time::sleep(HANG_UP_CHECK).await;
+    }
+    None
+}
+
+/// Whether the agent has closed both halves.
+fn has_hung_up(socket: &UnixStream) -> bool {
+    // Sending nothing fails just when nobody could receive something.
+    rustix::net::send(socket, &[], rustix::net::SendFlags::NOSIGNAL) == Err(rustix::io::Errno::PIPE)
+}

@@ -1,0 +1,282 @@
+//! A session: one agent's open calls on one connection, which may be a plugin's own socket.
+
+pub mod connection;
+mod intake;
+mod reply;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use agentsd_runtime::syscalls::family_of;
+use agentsd_runtime::wire::limits::OPEN_CALLS;
+use agentsd_runtime::wire::{Frame, Options, Outbox, Payload};
+use agentsd_runtime::{Error, Result, text};
+pub use intake::Intake;
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorStatus};
+pub use reply::{Receipt, Reply};
+use rustc_hash::FxHashMap;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::account::{Account, Charge};
+use super::bus::{Bus, Credentials, Role};
+use super::machine::{CallId, Event, NewCall};
+use super::records::Records;
+
+const LONGEST_NAME: usize = 256;
+
+static SESSIONS: AtomicU64 = AtomicU64::new(1);
+static CALLS: AtomicU64 = AtomicU64::new(1);
+
+/// What every session needs.
+#[derive(Clone)]
+pub struct Services {
+    pub bus: Bus,
+    pub records: Records,
+}
+
+/// A session, as the rest of the daemon sees it.
+pub struct Peer {
+    pub id: u64,
+    pub account: Arc<Account>,
+    pub role: Role,
+    records: Records,
+    actor: ActorRef<Message>,
+    /// This connection's part of the agent's unread answers.
+    unread: AtomicUsize,
+}
+
+enum Message {
+    Call {
+        id: u64,
+        name: String,
+        args: Payload,
+        options: Option<Payload>,
+        charge: Charge,
+    },
+    /// Any other frame from the agent.
+    Frame(Frame, Option<OwnedSemaphorePermit>),
+    /// A call that was too much for the budget, and was not kept.
+    Refuse {
+        id: u64,
+        error: Error,
+        permit: Option<OwnedSemaphorePermit>,
+    },
+    /// An item or an answer for the agent.
+    Deliver(Frame, Receipt),
+    /// The agent will send no more. End once its calls have.
+    Finish,
+    /// End now, saying why if there is someone to tell.
+    Close(Option<Error>),
+}
+
+impl Peer {
+    /// Opens a session as `agent`, which writes to `outbox` and is fed through an [`Intake`].
+    pub async fn open(
+        services: &Services,
+        parent: ActorCell,
+        agent: String,
+        credentials: Credentials,
+        outbox: Outbox<Receipt>,
+    ) -> Result<Arc<Self>> {
+        let bus = &services.bus;
+        let asked =
+            bus.ask(move |directory| (directory.authenticate(&agent, &credentials), credentials));
+        let (admitted, credentials) = asked.await?;
+        let (account, role, _) = admitted?;
+
+        let (opened, peer) = oneshot::channel();
+        let arguments = Arguments { services: services.clone(), account, role, outbox, opened };
+        let failed = || Error::unavailable("the daemon is stopping");
+        Actor::spawn_linked(None, SessionActor, arguments, parent).await.map_err(|_| failed())?;
+        let peer: Arc<Self> = peer.await.map_err(|_| failed())?;
+
+        let entering = peer.clone();
+        let entered =
+            bus.ask(move |directory| directory.open_session(entering, &credentials)).await;
+        entered.flatten().inspect_err(|_| peer.close(None))?;
+        Ok(peer)
+    }
+
+    pub fn close(&self, why: Option<Error>) {
+        self.send(Message::Close(why));
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.actor.get_status() < ActorStatus::Draining
+    }
+
+    pub async fn closed(&self) {
+        let _ = self.actor.wait(None).await;
+    }
+
+    fn send(&self, message: Message) {
+        // A session that has ended wants nothing more.
+        let _ = self.actor.cast(message);
+    }
+}
+
+struct Session {
+    peer: Arc<Peer>,
+    bus: Bus,
+    outbox: Outbox<Receipt>,
+    /// By the agent's own ids.
+    open: FxHashMap<u64, OpenCall>,
+    finishing: bool,
+}
+
+struct OpenCall {
+    id: CallId,
+    family: String,
+}
+
+impl Session {
+    /// An error ends the session, and is what the agent is told.
+    fn handle(&mut self, message: Message) -> Result<(), Option<Error>> {
+        match message {
+            Message::Call { id, name, args, options, charge } => {
+                self.check_id(id)?;
+                self.on_call(id, name, args, options.as_ref(), charge);
+            }
+            Message::Refuse { id, error, permit } => {
+                self.check_id(id)?;
+                self.outbox.send_with(Frame::Answer { id, result: Err(error) }, permit.into());
+            }
+            Message::Frame(frame, permit) => self.on_frame(frame, permit)?,
+            Message::Deliver(frame, receipt) => {
+                if let Frame::Answer { id, .. } = frame {
+                    self.open.remove(&id);
+                }
+                self.outbox.send_with(frame, receipt);
+            }
+            Message::Finish => self.finishing = true,
+            Message::Close(why) => return Err(why),
+        }
+        if self.finishing && self.open.is_empty() { Err(None) } else { Ok(()) }
+    }
+
+    /// Two answers with one id could not be told apart, so this is no fault of a single call.
+    fn check_id(&self, id: u64) -> Result<()> {
+        match id {
+            0 => Err(Error::invalid("a call has the id 0; number calls from 1")),
+            _ if self.open.contains_key(&id) => {
+                Err(Error::invalid(format!("a call has the id {id}, which is still open")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn on_call(
+        &mut self,
+        id: u64,
+        name: String,
+        args: Payload,
+        options: Option<&Payload>,
+        charge: Charge,
+    ) {
+        let name =
+            if name.len() > LONGEST_NAME { text::clip(&name, LONGEST_NAME).into() } else { name };
+        let reply = Reply::new(self.peer.clone(), id, name.clone(), charge);
+        match self.check_call(&args, options) {
+            Ok(options) => {
+                let call = CallId(CALLS.fetch_add(1, Relaxed));
+                self.open.insert(id, OpenCall { id: call, family: family_of(&name).to_owned() });
+                self.bus.call(
+                    NewCall { id: call, agent: self.peer.account.id, name, args, options },
+                    reply,
+                );
+            }
+            Err(refusal) => {
+                let (frame, receipt) = reply.conclude(Err(refusal));
+                self.outbox.send_with(frame, receipt);
+            }
+        }
+    }
+
+    fn check_call(&self, args: &Payload, options: Option<&Payload>) -> Result<Options> {
+        if self.open.len() >= OPEN_CALLS {
+            return Err(Error::busy(format!(
+                "this connection is at its limit of {OPEN_CALLS} open calls; wait for an answer"
+            )));
+        }
+        if !args.is_map() || options.is_some_and(|options| !options.is_map()) {
+            return Err(Error::invalid("a call's arguments and options must each be a map"));
+        }
+        let options = options.map_or(Ok(Options::default()), Payload::decode);
+        options.map_err(|error| Error::invalid(format!("bad option {}", error.message)))
+    }
+
+    fn on_frame(&self, frame: Frame, permit: Option<OwnedSemaphorePermit>) -> Result<()> {
+        let open = self.open.get(&frame.id());
+        let (open, event) = match (frame, open) {
+            (Frame::Hello(_), _) => return Err(Error::invalid("hello was sent twice")),
+            (Frame::Item { value, .. }, Some(open)) => {
+                (open, Event::Upload { call: open.id, item: Some(value) })
+            }
+            (Frame::End { .. }, Some(open)) => (open, Event::Upload { call: open.id, item: None }),
+            (Frame::More { count, .. }, Some(open)) => (open, Event::More { call: open.id, count }),
+            (Frame::Cancel { .. }, Some(open)) => (open, Event::Cancel { call: open.id }),
+            _ => return Ok(()),
+        };
+        self.bus.follow(&open.family, event, permit);
+        Ok(())
+    }
+}
+
+/// Here and not in `post_stop`, which a panic or a kill would skip.
+impl Drop for Session {
+    fn drop(&mut self) {
+        for open in self.open.values() {
+            self.bus.follow(&open.family, Event::Cancel { call: open.id }, None);
+        }
+        let peer = self.peer.clone();
+        self.bus.tell(move |directory| directory.close_session(&peer));
+    }
+}
+
+struct SessionActor;
+
+struct Arguments {
+    services: Services,
+    account: Arc<Account>,
+    role: Role,
+    outbox: Outbox<Receipt>,
+    opened: oneshot::Sender<Arc<Peer>>,
+}
+
+impl Actor for SessionActor {
+    type Msg = Message;
+    /// `None` once it has ended. A parent is handed its child's last state, and may sit on it.
+    type State = Option<Session>;
+    type Arguments = Arguments;
+
+    async fn pre_start(
+        &self,
+        actor: ActorRef<Message>,
+        Arguments { services: Services { bus, records }, account, role, outbox, opened }: Arguments,
+    ) -> Result<Self::State, ActorProcessingErr> {
+        let id = SESSIONS.fetch_add(1, Relaxed);
+        let peer =
+            Arc::new(Peer { id, account, role, records, actor, unread: AtomicUsize::new(0) });
+        opened.send(peer.clone()).map_err(|_| "nobody waits for the session")?;
+        Ok(Some(Session { peer, bus, outbox, open: FxHashMap::default(), finishing: false }))
+    }
+
+    async fn handle(
+        &self,
+        actor: ActorRef<Message>,
+        message: Message,
+        state: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        if let Some(session) = state
+            && let Err(why) = session.handle(message)
+        {
+            if let Some(why) = why {
+                session.outbox.send(Frame::Answer { id: 0, result: Err(why) });
+            }
+            *state = None;
+            actor.stop(None);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! The `sys.*` calls. They are served by a driver like any other, which happens to be a task in the
+//! daemon, so they have the same deadlines, cancel, credit and schemas with no code of their own.
+
+mod handlers;
+mod status;
+mod usage;
+
+use std::sync::Arc;
+
+use agentsd_runtime::syscalls::sys;
+use agentsd_runtime::{Result, driver};
+pub use status::summary;
+use usage::Usage;
+
+use super::VERSION;
+use super::driver::Driver;
+use super::kernel::Kernel;
+use super::machine::Command;
+use super::version::{Program, Setup, Version};
+
+#[derive(Clone)]
+struct Sys {
+    kernel: Arc<Kernel>,
+    usage: Arc<Usage>,
+}
+
+impl driver::Driver for Sys {}
+
+/// Puts the `sys` driver on the bus, and waits until it serves.
+pub async fn attach(kernel: &Arc<Kernel>) -> Result<Driver> {
+    let sys = Sys { kernel: kernel.clone(), usage: Arc::default() };
+    let program = Program::InProcess(Arc::new(move |socket| {
+        let sys = sys.clone();
+        Box::pin(async move {
+            if let Err(error) =
+                driver::serve(socket, sys::routes(), VERSION, async |_| Ok(sys)).await
+            {
+                tracing::error!("the sys calls failed: {error}");
+            }
+        })
+    }));
+    let version = Version::unpinned(vec![sys::FAMILY.to_owned()], Setup::default(), program);
+    let (driver, started) = kernel.attach(sys::FAMILY, Arc::new(version), Command::Start).await?;
+    started.await.map(|()| driver)
+}

@@ -1,0 +1,239 @@
+//! A version of a driver: what to run, so that a restart or a rollback runs the very same thing.
+//!
+//! The file on disk may be overwritten or deleted at any time, so a native executable runs from the
+//! daemon's own copy. An interpreter and its script run from disk: a copied `python` loses its venv.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use agentsd_runtime::Any;
+use futures_util::future::BoxFuture;
+use sha2::{Digest, Sha256};
+use tokio::net::UnixStream;
+
+use super::host::state::make_private_folder;
+
+/// The kernel keeps this file as it was for as long as the daemon runs, so it needs no copy.
+const OWN_EXECUTABLE: &str = "/proc/self/exe";
+const INTERPRETERS: [&str; 18] = [
+    "bash", "bun", "busybox", "dash", "deno", "dotnet", "env", "java", "lua", "node", "perl",
+    "php", "pypy", "python", "ruby", "sh", "uv", "uvx",
+];
+
+#[derive(Clone)]
+pub struct Version {
+    /// Never empty.
+    pub command: Vec<String>,
+    pub setup: Setup,
+    pub program: Program,
+    /// Of the executable, or of an interpreter's script.
+    pub sha256: Option<String>,
+    /// The file that was hashed, as it was then.
+    source: Option<(PathBuf, Stamp)>,
+}
+
+/// What a driver is started with, beside its command.
+#[derive(Clone, Default, PartialEq)]
+pub struct Setup {
+    pub folder: PathBuf,
+    pub settings: Any,
+    /// The agent as which it may make syscalls.
+    pub agent: Option<String>,
+}
+
+#[derive(Clone)]
+pub enum Program {
+    OnDisk(PathBuf),
+    Copied(Arc<Copy>),
+    /// The `sys` driver, which is a task in the daemon.
+    InProcess(Arc<dyn Fn(UnixStream) -> BoxFuture<'static, ()> + Send + Sync>),
+}
+
+/// A copy of an executable. It is deleted when no version needs it.
+pub struct Copy {
+    pub path: PathBuf,
+    shelf: Arc<Shelf>,
+}
+
+/// Device, inode, size and time of change: enough to see that a file is no longer the same.
+type Stamp = (u64, u64, u64, i64, i64);
+
+/// Makes versions, and keeps their copies.
+pub struct Versions {
+    /// Where the daemon was installed when it started.
+    installed_at: String,
+    own_sha256: OnceLock<String>,
+    shelf: Arc<Shelf>,
+}
+
+struct Shelf {
+    folder: PathBuf,
+    copies: Mutex<HashMap<PathBuf, Weak<Copy>>>,
+}
+
+impl Version {
+    /// A version that is not pinned: it is whatever `program` is at each start.
+    pub fn unpinned(command: Vec<String>, setup: Setup, program: Program) -> Self {
+        Self { command, setup, program, sha256: None, source: None }
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        matches!(&self.command[..], [_, driver, run, _] if driver == "driver" && run == "run")
+    }
+
+    /// The file that this came from, if that has since become something else. Blocks.
+    pub fn changed_on_disk(&self) -> Option<&Path> {
+        let (path, was) = self.source.as_ref()?;
+        fs::metadata(path).is_ok_and(|now| stamp(&now) != *was).then_some(path)
+    }
+}
+
+impl Versions {
+    pub fn new(state: &Path) -> io::Result<Self> {
+        let installed_at = std::env::current_exe()?.to_string_lossy().into_owned();
+        let folder = state.join("bin");
+        // Copies that an earlier daemon was killed with.
+        let _ = fs::remove_dir_all(&folder);
+        let shelf = Arc::new(Shelf { folder, copies: Mutex::default() });
+        Ok(Self { installed_at, own_sha256: OnceLock::new(), shelf })
+    }
+
+    /// The command that a driver's configuration stands for.
+    pub fn command_of(&self, driver: &str, configured: Option<&Vec<String>>) -> Vec<String> {
+        let built_in = || [&self.installed_at, "driver", "run", driver].map(str::to_owned).into();
+        configured.cloned().unwrap_or_else(built_in)
+    }
+
+    /// Takes `command` as it is on disk now. Blocks.
+    pub fn pin(&self, command: Vec<String>, setup: Setup) -> io::Result<Version> {
+        let name = command.first().ok_or_else(|| io::Error::other("the command is empty"))?;
+        let path = match name.contains('/') {
+            true => setup.folder.join(name),
+            false => which::which(name).map_err(|_| {
+                let searched = std::env::var("PATH").unwrap_or_default();
+                io::Error::new(
+                    io::ErrorKind::NotFound,
+                    format!("it is not on the PATH, {searched}"),
+                )
+            })?,
+        };
+        rustix::fs::access(&path, rustix::fs::Access::EXEC_OK)?;
+        if !path.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let script =
+            command.get(1).map(|first| setup.folder.join(first)).filter(|first| first.is_file());
+        let source = script.clone().unwrap_or_else(|| path.clone());
+        let mut file = File::open(&source)?;
+        let was = stamp(&file.metadata()?);
+
+        let (program, sha256) = if script.is_some() || is_interpreter(&path) || !is_native(&file) {
+            (Program::OnDisk(path), digest(&mut file, io::sink())?)
+        } else if fs::metadata(OWN_EXECUTABLE).is_ok_and(|own| stamp(&own) == was) {
+            let known = self.own_sha256.get().cloned();
+            let sha256 = known.map_or_else(|| digest(&mut file, io::sink()), Ok)?;
+            (Program::OnDisk(OWN_EXECUTABLE.into()), self.own_sha256.get_or_init(|| sha256).clone())
+        } else {
+            let (copy, sha256) = self.shelf.copy(&path, &mut file).map_err(|cause| {
+                let folder = self.shelf.folder.display();
+                io::Error::new(cause.kind(), format!("cannot keep a copy in {folder}: {cause}"))
+            })?;
+            (Program::Copied(copy), sha256)
+        };
+        Ok(Version { command, setup, program, sha256: Some(sha256), source: Some((source, was)) })
+    }
+}
+
+impl Shelf {
+    fn copy(self: &Arc<Self>, path: &Path, file: &mut File) -> io::Result<(Arc<Copy>, String)> {
+        let sha256 = digest(&mut &*file, io::sink())?;
+        let path = self.folder.join(&sha256).join(path.file_name().unwrap_or_default());
+        if let Some(copy) = self.copies().get(&path).and_then(Weak::upgrade) {
+            return Ok((copy, sha256));
+        }
+
+        make_private_folder(&self.folder)?;
+        let mut draft = tempfile::Builder::new().make_in(&self.folder, |draft| {
+            File::options().write(true).create_new(true).mode(0o500).open(draft)
+        })?;
+        io::Seek::rewind(file)?;
+        if digest(file, &mut draft)? != sha256 {
+            return Err(io::Error::other("the file is being written; try again when that is done"));
+        }
+        let draft = draft.into_temp_path();
+        let mut copies = self.copies();
+        if let Some(copy) = copies.get(&path).and_then(Weak::upgrade) {
+            return Ok((copy, sha256));
+        }
+        make_private_folder(&self.folder.join(&sha256))?;
+        draft.persist(&path)?;
+        let copy = Arc::new(Copy { path: path.clone(), shelf: self.clone() });
+        copies.insert(path, Arc::downgrade(&copy));
+        Ok((copy, sha256))
+    }
+
+    fn copies(&self) -> std::sync::MutexGuard<'_, HashMap<PathBuf, Weak<Copy>>> {
+        self.copies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Copy {
+    fn drop(&mut self) {
+        let (path, shelf) = (std::mem::take(&mut self.path), self.shelf.clone());
+        // On a thread, since the last owner is usually an actor and a large file is slow to delete.
+        let _ = std::thread::Builder::new().spawn(move || {
+            let mut copies = shelf.copies();
+            if copies.get(&path).is_some_and(|copy| copy.strong_count() == 0) {
+                copies.remove(&path);
+                let _ = fs::remove_file(&path);
+                let _ = path.parent().map(fs::remove_dir);
+            }
+        });
+    }
+}
+
+fn stamp(file: &fs::Metadata) -> Stamp {
+    (file.dev(), file.ino(), file.size(), file.mtime(), file.mtime_nsec())
+}
+
+fn is_native(file: &File) -> bool {
+    let mut magic = [0; 4];
+    file.read_exact_at(&mut magic, 0).is_ok() && &magic == b"\x7fELF"
+}
+
+fn is_interpreter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
+/// The SHA-256 of `from`, which is also written to `to`.
+fn digest(from: &mut impl Read, mut to: impl Write) -> io::Result<String> {
+    let (mut hasher, mut buffer) = (Sha256::new(), [0; 32 * 1024]);
+    loop {
+        match from.read(&mut buffer)? {
+            0 => return Ok(hex::encode(hasher.finalize())),
+            count => {
+                hasher.update(&buffer[..count]);
+                to.write_all(&buffer[..count])?;
+            }
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", self.command.join(" "))?;
+        self.sha256.iter().try_for_each(|sha256| write!(f, " ({sha256:.8})"))
+    }
+}
+
+impl fmt::Debug for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
