@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use agentsd_runtime::syscalls::{family_of, sys};
 use agentsd_runtime::wire::limits::{AGENT_BYTES, KIB, MIB};
 use agentsd_runtime::wire::{CallSpec, Frame, Payload};
 use agentsd_runtime::{Code, Error, Result};
@@ -10,7 +11,6 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Message, Peer};
 use crate::daemon::account::{Charge, FRAME_OVERHEAD};
-use crate::daemon::bus::Role;
 use crate::daemon::driver::Taken;
 use crate::daemon::records::subject_of;
 
@@ -23,7 +23,7 @@ pub struct Reply {
     id: u64,
     name: String,
     subject: Option<String>,
-    /// The operator's looking on is not worth an audit line.
+    /// A look at the daemon itself, which is worth an audit line only if it is denied.
     is_routine: bool,
     is_long: bool,
     is_answered: bool,
@@ -64,7 +64,7 @@ impl Reply {
     /// Notes what the audit log and the status are to say of the call.
     pub fn describe(&mut self, spec: &CallSpec, args: &Payload) {
         self.subject = spec.subject.as_deref().and_then(|argument| subject_of(args, argument));
-        self.is_routine = self.peer.role != Role::Agent && spec.repeatable;
+        self.is_routine = family_of(&spec.name) == sys::FAMILY && spec.repeatable;
         self.is_long = spec.is_long(args);
     }
 
