@@ -98,9 +98,9 @@ fn agent(name: &str, section: &Field, calls: &KnownCalls, places: &Places) -> Ag
 /// Refuses a pattern that could never match, since whoever wrote it believes a secret is covered.
 fn glob(text: &str) -> Result<String, String> {
     let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    let pattern = parts.join("/");
+    let pattern = if parts.is_empty() { ".".to_owned() } else { parts.join("/") };
     let outside = text.starts_with('/') || parts.first() == Some(&"~") || parts.contains(&"..");
-    if outside || pattern.is_empty() {
+    if outside || text.is_empty() {
         return Err(format!(
             "{} would match nothing: a pattern starts inside each granted root, as `.env` and \
              `**/*.pem` do",

@@ -1,0 +1,151 @@
+//! `agentsd driver`
+
+mod command;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use agentsd_runtime::client::Client;
+use agentsd_runtime::syscalls::Syscall;
+use agentsd_runtime::syscalls::sys::{self, DriverStatus, State};
+use agentsd_runtime::text::{quote, suggest};
+use tokio::time::Instant;
+
+use super::status::state_style;
+use crate::builtin::{self, DriverMain};
+use crate::cli::context::{Context, query};
+use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::style::{PLAIN, STRONG, paint};
+use crate::cli::{human, output, progress};
+use crate::config;
+
+#[derive(clap::Subcommand)]
+pub enum Args {
+    #[command(flatten)]
+    Manage(Action),
+    /// Be a built-in driver's process. The daemon starts this itself
+    Run { name: String },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Swap a driver for a new version without failing a call
+    Replace {
+        #[arg(required_unless_present = "all")]
+        name: Option<String>,
+        /// Every driver that is not stopped. With a COMMAND, every built-in one, whose name is
+        /// added as the last argument
+        #[arg(long, conflicts_with = "name")]
+        all: bool,
+        /// What to run until the daemon stops. Default: the configured command, as it is on disk now
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// Bring back the version that the last replace displaced
+    Rollback { name: String },
+    /// Give a driver a fresh process without failing a call
+    Restart { name: String },
+    /// Let a driver finish its calls, and keep it down
+    Stop { name: String },
+    /// Start a stopped driver
+    Start { name: String },
+}
+
+/// The driver to be, if the command line is exactly `agentsd driver run NAME`.
+pub fn requested_by(words: impl Iterator<Item = OsString>) -> Option<DriverMain> {
+    match &words.collect::<Vec<_>>()[..] {
+        [_, driver, run, name] if driver == "driver" && run == "run" => {
+            builtin::find(name.to_str()?)
+        }
+        _ => None,
+    }
+}
+
+pub fn become_driver(name: &str) -> Outcome<ExitCode> {
+    builtin::find(name).map(|main| main()).ok_or_else(|| {
+        let choices = suggest(name, builtin::names());
+        Failure::usage(format!("no built-in driver is called {}; {choices}", quote(name)))
+    })
+}
+
+pub async fn run(action: Action, context: &Context) -> Outcome {
+    let client = &context.operator().await?;
+    match action {
+        Action::Replace { name, command, .. } => {
+            let command = (!command.is_empty()).then(|| command::absolute(&command)).transpose()?;
+            match name {
+                Some(driver) => replace(client, sys::Replace { driver, command }).await,
+                None => replace_all(client, command).await,
+            }
+        }
+        Action::Rollback { name: driver } => {
+            change(client, ["rolling back", "rolled back"], sys::Rollback { driver })
+                .await
+                .map(drop)
+        }
+        Action::Restart { name: driver } => {
+            change(client, ["restarting", "restarted"], sys::Restart { driver }).await.map(drop)
+        }
+        Action::Stop { name: driver } => {
+            change(client, ["stopping", "stopped"], sys::Stop { driver }).await.map(drop)
+        }
+        Action::Start { name: driver } => {
+            change(client, ["starting", "started"], sys::Start { driver }).await.map(drop)
+        }
+    }
+}
+
+async fn replace(client: &Client, args: sys::Replace) -> Outcome {
+    let status = change(client, ["replacing", "replaced"], args).await?;
+    if !status.temporary {
+        return Ok(());
+    }
+    output::print(&format!(
+        "This lasts until the daemon stops. To keep it, put this line under `drivers:` in the \
+         configuration:\n  {}",
+        config::command_line(&status.name, &status.command)
+    ))
+}
+
+/// One at a time, and on past a failure: each driver that fails keeps its old version.
+async fn replace_all(client: &Client, command: Option<Vec<String>>) -> Outcome {
+    let report: sys::Report = query(client, sys::Status {}).await?.decode()?;
+    let mut failed = Vec::new();
+    for DriverStatus { name, state, .. } in report.drivers {
+        if state == State::Stopped || command.is_some() && builtin::find(&name).is_none() {
+            continue;
+        }
+        let command = command.as_ref().map(|words| [words, std::slice::from_ref(&name)].concat());
+        match replace(client, sys::Replace { driver: name.clone(), command }).await {
+            Ok(()) | Err(Failure { exit: Exit::ReaderLeft, .. }) => {}
+            Err(failure @ Failure { exit: Exit::NotPermitted, .. }) => return Err(failure),
+            Err(failure) => {
+                failure.report();
+                failed.push(name);
+            }
+        }
+    }
+    if failed.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::failed(format!("not replaced: {}", failed.join(", "))))
+}
+
+async fn change<S: Syscall<Output = DriverStatus>>(
+    client: &Client,
+    [doing, done]: [&str; 2],
+    args: S,
+) -> Outcome<DriverStatus> {
+    let start = Instant::now();
+    let status = progress::during(&format!("{doing} the driver"), client.call(args)).await?;
+    let (name, took) = (paint(STRONG, &status.name), human::elapsed(start.elapsed()));
+    let state = paint(state_style(&status), &status.state.to_string());
+    let now = match (status.state, &status.reason, status.pid) {
+        (State::Stopped, ..) => String::new(),
+        (_, Some(reason), _) => format!(": {state} ({})", paint(PLAIN, reason)),
+        (_, None, Some(pid)) => format!(": {state} as pid {pid}"),
+        (_, None, None) => format!(": {state}"),
+    };
+    output::print(&format!("{done} {name} in {took}{now}"))?;
+    Ok(status)
+}

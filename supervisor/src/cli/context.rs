@@ -1,0 +1,79 @@
+//! Finds the daemon, and connects to it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agentsd_runtime::client::{Client, Endpoint};
+use agentsd_runtime::home::Home;
+use agentsd_runtime::syscalls::Syscall;
+use agentsd_runtime::wire::{OPERATOR, Options, Payload};
+use agentsd_runtime::{Code, Error};
+
+use super::failure::{Exit, Failure, Outcome};
+
+/// The daemon keeps the deadlines, so a frozen one needs a clock on this side.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The options that every command has.
+pub struct Context {
+    home: Option<PathBuf>,
+}
+
+impl Context {
+    pub fn new(home: Option<PathBuf>) -> Self {
+        Self { home }
+    }
+
+    /// The home of the daemon that runs, or else where this user's would.
+    pub fn home(&self) -> Outcome<Home> {
+        Home::for_client(self.home.as_deref()).map_err(|error| Failure::failed(error.message))
+    }
+
+    /// The home that `serve` would use.
+    pub fn daemon_home(&self) -> Outcome<Home> {
+        Home::for_daemon(self.home.as_deref()).map_err(|error| Failure::failed(error.message))
+    }
+
+    /// `None` is the agent that the environment names, or the only one.
+    pub fn endpoint(&self, agent: Option<&str>) -> Outcome<Endpoint> {
+        let home = self.home()?;
+        home.check_socket_path().map_err(|error| Failure::new(Exit::NoDaemon, error.message))?;
+        home.endpoint(agent).map_err(|error| Failure::usage(error.message))
+    }
+
+    pub async fn connect(&self, agent: Option<&str>) -> Outcome<Client> {
+        Client::connect(self.endpoint(agent)?).await.map_err(|error| match error.code {
+            Code::Unavailable => Failure::new(Exit::NoDaemon, error.message),
+            _ => error.into(),
+        })
+    }
+
+    pub async fn operator(&self) -> Outcome<Client> {
+        self.connect(Some(OPERATOR)).await
+    }
+}
+
+/// Makes a call that a living daemon answers at once. The result stays encoded, so that `--json`
+/// can pass on what a newer daemon adds to it.
+pub async fn query<S: Syscall>(client: &Client, args: S) -> Outcome<Payload> {
+    let call = async {
+        client.open_raw(S::NAME, Payload::of(&args), Options::default()).await?.finish().await
+    };
+    match tokio::time::timeout(PATIENCE, call).await {
+        Ok(Err(Error { code: Code::Unavailable | Code::Interrupted, message, .. })) => {
+            Err(Failure::new(Exit::NoDaemon, message))
+        }
+        Ok(answer) => Ok(answer?),
+        Err(_) => Err(Failure::new(Exit::NoDaemon, "the daemon does not answer; is it frozen?")),
+    }
+}
+
+/// Runs a command on a runtime of its own.
+pub fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| Failure::io("cannot start", &cause))?;
+    let outcome = runtime.block_on(command);
+    // A thread may still wait for standard input.
+    runtime.shutdown_background();
+    outcome
+}

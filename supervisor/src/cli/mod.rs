@@ -1,0 +1,134 @@
+//! The command line. Apart from `serve` and `driver run`, a command knows the daemon only by the
+//! wire, as any other client does.
+//!
+//! A command is a module in `commands` with its `Args` and a `run`, and a line in each of `Command`
+//! and `dispatch` below. The other modules here are what commands share.
+
+mod commands;
+pub mod context;
+pub mod failure;
+pub mod human;
+pub mod interrupt;
+pub mod json;
+pub mod output;
+pub mod progress;
+pub mod schema;
+pub mod style;
+pub mod table;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::{call, completions, config, driver, init, reload, status, stop, syscalls};
+use context::{Context, block_on};
+use failure::{Failure, Outcome};
+
+use crate::daemon;
+
+const EXAMPLES: &str = "\
+Examples:
+  agentsd serve                                 run the daemon
+  agentsd call fs.write path=a.txt data=hello   make a call
+  agentsd status --watch                        watch the drivers
+  agentsd driver replace fs                     swap a driver while it serves";
+
+/// A userspace kernel for AI agents
+#[derive(Parser)]
+#[command(name = "agentsd", version, after_help = EXAMPLES)]
+struct Cli {
+    /// Keep the configuration, socket, state and workspaces here [env: AGENTSD_HOME]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon in the foreground
+    Serve {
+        /// Read this file in place of the home's agentsd.yaml
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+    },
+    /// Show the health of the drivers
+    Status(status::Args),
+    /// Make one call and print its result
+    Call(call::Args),
+    /// List the calls and their arguments
+    Syscalls(syscalls::Args),
+    /// Replace, restart, stop or start a driver
+    #[command(subcommand)]
+    Driver(driver::Args),
+    /// Make the daemon read its configuration again
+    Reload,
+    /// Stop the daemon, and wait until it is gone
+    Stop,
+    /// Write a commented configuration file to start from
+    Init,
+    /// Check or print the configuration
+    #[command(subcommand)]
+    Config(config::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+    /// Clean up after a daemon that was killed. The daemon starts this itself
+    #[command(hide = true)]
+    Janitor { mark: String },
+}
+
+pub fn main() -> ExitCode {
+    // Calls wait while a driver restarts, so it does not stop to build the parser.
+    if let Some(driver) = driver::requested_by(std::env::args_os()) {
+        return driver();
+    }
+    let Cli { home, command } = Cli::parse();
+    dispatch(command, &Context::new(home)).unwrap_or_else(Failure::report)
+}
+
+fn dispatch(command: Command, context: &Context) -> Outcome<ExitCode> {
+    match command {
+        Command::Serve { config } => return Ok(daemon::serve(context.daemon_home()?, config)),
+        Command::Janitor { mark } => return Ok(daemon::janitor(&mark)),
+        Command::Status(args) => block_on(status::run(args, context)),
+        Command::Call(args) => block_on(call::run(args, context)),
+        Command::Syscalls(args) => block_on(syscalls::run(args, context)),
+        Command::Driver(driver::Args::Run { name }) => return driver::become_driver(&name),
+        Command::Driver(driver::Args::Manage(action)) => block_on(driver::run(action, context)),
+        Command::Reload => block_on(reload::run(context)),
+        Command::Stop => block_on(stop::run(context)),
+        Command::Init => init::run(context),
+        Command::Config(args) => config::run(args, context),
+        Command::Completions(args) => completions::run(&args),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_definitions_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn parses_what_the_manual_shows() {
+        for (line, valid) in [
+            ("--home /h status fs --json", true),
+            ("call fs.read path=a --raw length=1 --home /h --timeout 1.5s", true),
+            ("call timer.now --timeout soon", false),
+            ("driver replace fs -- ./fs --home x", true),
+            ("driver replace --all", true),
+            ("driver replace", false),
+            ("driver replace fs --all", false),
+            ("config check a.yaml", true),
+        ] {
+            let words = std::iter::once("agentsd").chain(line.split(' '));
+            assert_eq!(Cli::try_parse_from(words).is_ok(), valid, "{line}");
+        }
+    }
+}
