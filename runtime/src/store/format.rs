@@ -1,0 +1,53 @@
+//! What a store says about itself, so that a driver never works on a file it does not understand.
+
+use std::path::Path;
+
+use redb::{ReadTransaction, ReadableTable, WriteTransaction};
+
+use super::receipts::RECEIPTS;
+use super::{Failure, Outcome, Table, get, put};
+use crate::Error;
+
+/// The store's name → the version of its format.
+const FORMAT: Table = Table::new("format");
+
+#[derive(Clone, Copy)]
+pub struct Format {
+    /// The file is `NAME.redb`.
+    pub name: &'static str,
+    /// Raise it for a change that the previous version would misread.
+    pub version: u32,
+    pub tables: &'static [Table],
+}
+
+impl Format {
+    pub(super) fn lay_out(&self, transaction: &WriteTransaction) -> Outcome<()> {
+        for table in self.all_tables() {
+            transaction.open_table(table)?;
+        }
+        put(&mut transaction.open_table(FORMAT)?, self.name.as_bytes(), &self.version)
+    }
+
+    pub(super) fn check(&self, snapshot: &ReadTransaction, path: &Path) -> Outcome<()> {
+        let Self { name, version: known, .. } = *self;
+        match get::<u32>(&snapshot.open_table(FORMAT)?, name.as_bytes())? {
+            Some(found) if found == known => {}
+            Some(found) if found > known => {
+                return Err(Failure::Refused(Error::conflict(format!(
+                    "{} has format {found}, newer than this driver's format {known}; run the \
+                     agentsd that wrote it, or put an older backup in its place",
+                    path.display()
+                ))));
+            }
+            _ => return Err(Failure::Damaged(format!("it is not a {name} store"))),
+        }
+        for table in self.all_tables() {
+            snapshot.open_table(table)?.first()?;
+        }
+        Ok(())
+    }
+
+    fn all_tables(&self) -> impl Iterator<Item = Table> {
+        self.tables.iter().copied().chain([RECEIPTS])
+    }
+}
