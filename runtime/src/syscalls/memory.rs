@@ -43,7 +43,7 @@ arguments! {
     pub struct List {
         /// Only keys that start with this.
         pub prefix: Option<String>,
-        /// The most keys to return. Default: 1000.
+        /// The most keys to return. Default: 1000; a page holds at most 10000.
         pub limit: Option<u64>,
         /// The `next` of the page before.
         pub after: Option<String>,

@@ -1,0 +1,102 @@
+//! The `memory.*` calls, and their limits.
+
+use agentsd_runtime::driver::Call;
+use agentsd_runtime::syscalls::memory::{
+    Delete, Deleted, Handlers, Keys, List, Read, Stored, Write, Written,
+};
+use agentsd_runtime::wire::Payload;
+use agentsd_runtime::wire::limits::{CLIENT_FRAME, FrameLimits, KIB, RESULT_DATA};
+use agentsd_runtime::{Any, Error, Result, text};
+
+use crate::Memory;
+use crate::backend::{Backend, Put, Range};
+use crate::scope::Scope;
+
+const KEY_BYTES: usize = KIB;
+const DEFAULT_PAGE: usize = 1000;
+/// This many of the longest keys fit a frame.
+const LONGEST_PAGE: usize = 10_000;
+/// Past a century, a `ttl` is a mistake of units.
+const LONGEST_TTL: f64 = 100.0 * 365.25 * 24.0 * 3600.0;
+
+/// Whatever is stored must fit the answer to a read.
+const VALUE: FrameLimits = FrameLimits {
+    bytes: RESULT_DATA,
+    depth: CLIENT_FRAME.depth - 1,
+    values: CLIENT_FRAME.values - 16,
+};
+
+impl<B: Backend> Handlers for Memory<B> {
+    async fn read(&self, args: Read, call: &mut Call<Read>) -> Result<Stored> {
+        let scope = Scope::resolve(args.scope, call.agent(), call.grant())?;
+        check_key(&args.key)?;
+        self.backend.read(scope.clone(), &args.key).await?.ok_or_else(|| {
+            let key = text::quote(&args.key);
+            Error::not_found(format!(
+                "there is no key {key} in {scope}; memory.list names its keys"
+            ))
+        })
+    }
+
+    async fn write(&self, args: Write, call: &mut Call<Write>) -> Result<Written> {
+        let Write { key, value, if_version, ttl, scope } = args;
+        let scope = Scope::resolve(scope, call.agent(), call.grant())?;
+        check_key(&key)?;
+        ttl.map(check_ttl).transpose()?;
+        let put = Put { key, value: encode_value(value)?, if_version, ttl };
+        self.backend.write(scope, put, call).await
+    }
+
+    async fn delete(&self, args: Delete, call: &mut Call<Delete>) -> Result<Deleted> {
+        let scope = Scope::resolve(args.scope, call.agent(), call.grant())?;
+        check_key(&args.key)?;
+        self.backend.delete(scope, &args.key, call).await
+    }
+
+    async fn list(&self, args: List, call: &mut Call<List>) -> Result<Keys> {
+        let scope = Scope::resolve(args.scope, call.agent(), call.grant())?;
+        let limit = page_length(args.limit)?;
+        // One key more tells whether there is another page.
+        let range =
+            Range { prefix: args.prefix.unwrap_or_default(), after: args.after, limit: limit + 1 };
+        let mut keys = self.backend.list(scope, range).await?;
+        let has_more = keys.len() > limit;
+        keys.truncate(limit);
+        Ok(Keys { next: keys.last().filter(|_| has_more).cloned(), keys })
+    }
+}
+
+fn check_key(key: &str) -> Result<()> {
+    match key.len() {
+        0 => Err(Error::invalid("`key` is empty; give it at least one character")),
+        1..=KEY_BYTES => Ok(()),
+        length => Err(Error::too_large(format!(
+            "`key` has {length} bytes, and the limit is {KEY_BYTES}; put long text in the value"
+        ))),
+    }
+}
+
+fn check_ttl(ttl: f64) -> Result<()> {
+    if ttl > 0.0 && ttl <= LONGEST_TTL {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "`ttl` is {ttl:?}; give seconds, above 0 and up to 100 years, or leave it out to keep the key"
+    )))
+}
+
+fn encode_value(value: Any) -> Result<Payload> {
+    let value = Payload::of(&value);
+    value.fits(VALUE).map_err(|cause| {
+        Error::too_large(format!("`value` could not be read back ({cause}); split it over keys"))
+    })?;
+    Ok(value)
+}
+
+fn page_length(limit: Option<u64>) -> Result<usize> {
+    match limit.map(usize::try_from) {
+        None => Ok(DEFAULT_PAGE),
+        Some(Ok(0)) => Err(Error::invalid("`limit` is 0; ask for at least one key")),
+        Some(limit) => Ok(limit.unwrap_or(LONGEST_PAGE).min(LONGEST_PAGE)),
+    }
+}

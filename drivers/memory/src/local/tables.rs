@@ -1,0 +1,198 @@
+//! The stored format, and the transactions on it. An *address* is a key under its scope.
+
+use std::ops::Bound;
+
+use agentsd_runtime::store::redb::{ReadTransaction, ReadableTable, WriteTransaction};
+use agentsd_runtime::store::{self, Failure, Format, Outcome, Table, Upkeep};
+use agentsd_runtime::syscalls::memory::Stored;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::{Put, Range};
+use crate::scope::Scope;
+use crate::version::{self, History};
+
+pub const FORMAT: Format =
+    Format { name: "memory", version: 1, tables: &[HEADS, VALUES, RETIRED, EXPIRIES] };
+
+/// Address → [`Head`]. Apart from the values, so that a listing reads none of them.
+const HEADS: Table = Table::new("heads");
+/// Address → the value, in MessagePack.
+const VALUES: Table = Table::new("values");
+/// Address → the last version of a key that was deleted or has expired.
+const RETIRED: Table = Table::new("retired");
+/// When a key expires, then its address → nothing. Positive floats sort as their bytes do.
+const EXPIRIES: Table = Table::new("expiries");
+
+/// Writes wait while expired keys are reclaimed, so that goes in short turns.
+const RECLAIMED_PER_TURN: usize = 256;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Head {
+    pub version: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<f64>,
+}
+
+impl Head {
+    fn is_live(&self, now: f64) -> bool {
+        self.expires.is_none_or(|expires| now < expires)
+    }
+
+    fn expiry_key(&self, address: &[u8]) -> Option<Vec<u8>> {
+        self.expires.map(|expires| [&expires.to_be_bytes(), address].concat())
+    }
+}
+
+pub fn address(scope: &Scope, key: &str) -> Vec<u8> {
+    let (kind, name) = match scope {
+        Scope::Own(agent) => (b"a", agent),
+        Scope::Shared(name) => (b"s", name),
+    };
+    [kind, &*store::owned_key(name, key.as_bytes())].concat()
+}
+
+pub fn read(snapshot: &ReadTransaction, address: &[u8], now: f64) -> Outcome<Option<Stored>> {
+    let head = store::get::<Head>(&snapshot.open_table(HEADS)?, address)?;
+    let Some(Head { version, expires }) = head.filter(|head| head.is_live(now)) else {
+        return Ok(None);
+    };
+    let value = store::get(&snapshot.open_table(VALUES)?, address)?;
+    let value = value.ok_or_else(|| Failure::Damaged("a key has no value".into()))?;
+    Ok(Some(Stored { value, version, expires }))
+}
+
+pub fn list(
+    snapshot: &ReadTransaction,
+    scope: &Scope,
+    range: &Range,
+    now: f64,
+) -> Outcome<Vec<String>> {
+    let prefix = address(scope, &range.prefix);
+    let key_offset = prefix.len() - range.prefix.len();
+    let after = range.after.as_ref().map(|after| address(scope, after));
+    let start = match after.as_deref() {
+        Some(after) if *after >= *prefix => Bound::Excluded(after),
+        _ => Bound::Included(&*prefix),
+    };
+    let mut keys = Vec::new();
+    for row in snapshot.open_table(HEADS)?.range((start, Bound::Unbounded))? {
+        let (address, head) = row?;
+        if keys.len() == range.limit || !address.value().starts_with(&prefix) {
+            break;
+        }
+        if store::decode::<Head>(head.value())?.is_live(now) {
+            keys.push(String::from_utf8_lossy(&address.value()[key_offset..]).into_owned());
+        }
+    }
+    Ok(keys)
+}
+
+pub fn write(transaction: &WriteTransaction, address: &[u8], put: &Put, now: f64) -> Outcome<Head> {
+    let mut heads = transaction.open_table(HEADS)?;
+    let mut retired = transaction.open_table(RETIRED)?;
+    let old = store::get::<Head>(&heads, address)?;
+    let history = match old {
+        Some(head) if head.is_live(now) => History::Live { version: head.version },
+        Some(head) => History::Absent { last_version: head.version },
+        None => History::Absent { last_version: store::get(&retired, address)?.unwrap_or(0) },
+    };
+    let version = version::next(&put.key, history, put.if_version)?;
+    let new = Head { version, expires: put.ttl.map(|ttl| now + ttl) };
+
+    if old.is_none() && version > 1 {
+        retired.remove(address)?;
+    }
+    if let Some(expiry) = old.and_then(|old| old.expiry_key(address)) {
+        transaction.open_table(EXPIRIES)?.remove(&*expiry)?;
+    }
+    if let Some(expiry) = new.expiry_key(address) {
+        transaction.open_table(EXPIRIES)?.insert(&*expiry, &[][..])?;
+    }
+    store::put(&mut heads, address, &new)?;
+    transaction.open_table(VALUES)?.insert(address, put.value.as_bytes())?;
+    Ok(new)
+}
+
+/// Says whether the key was there to be seen.
+pub fn delete(transaction: &WriteTransaction, address: &[u8], now: f64) -> Outcome<bool> {
+    let mut heads = transaction.open_table(HEADS)?;
+    let Some(head) = heads.remove(address)? else { return Ok(false) };
+    let head: Head = store::decode(head.value())?;
+    if let Some(expiry) = head.expiry_key(address) {
+        transaction.open_table(EXPIRIES)?.remove(&*expiry)?;
+    }
+    transaction.open_table(VALUES)?.remove(address)?;
+    store::put(&mut transaction.open_table(RETIRED)?, address, &head.version)?;
+    Ok(head.is_live(now))
+}
+
+/// Deletes some of the expired keys, and says when the earliest of the rest expires.
+pub fn reclaim(transaction: &WriteTransaction, now: f64) -> Outcome<Upkeep<Option<f64>>> {
+    let mut reclaimed = 0;
+    loop {
+        match first_expiry(transaction)? {
+            Some((expires, address)) if expires <= now && reclaimed < RECLAIMED_PER_TURN => {
+                // Even an entry that no key answers to must go, or this would never end.
+                transaction.open_table(EXPIRIES)?.pop_first()?;
+                delete(transaction, &address, now)?;
+                reclaimed += 1;
+            }
+            next => {
+                let result = next.map(|(expires, _)| expires);
+                return Ok(Upkeep { result, changed: reclaimed > 0 });
+            }
+        }
+    }
+}
+
+fn first_expiry(transaction: &WriteTransaction) -> Outcome<Option<(f64, Vec<u8>)>> {
+    let expiries = transaction.open_table(EXPIRIES)?;
+    let Some((key, _)) = expiries.first()? else { return Ok(None) };
+    let parts = key.value().split_first_chunk();
+    let (expires, address) = parts.ok_or_else(|| Failure::Damaged("a bad expiry".into()))?;
+    Ok(Some((f64::from_be_bytes(*expires), address.to_vec())))
+}
+
+#[cfg(test)]
+mod tests {
+    use agentsd_runtime::store::redb::backends::InMemoryBackend;
+    use agentsd_runtime::store::redb::{Builder, ReadableTableMetadata};
+    use agentsd_runtime::wire::Payload;
+
+    use super::*;
+
+    fn transaction() -> WriteTransaction {
+        Builder::new().create_with_backend(InMemoryBackend::new()).unwrap().begin_write().unwrap()
+    }
+
+    fn put(ttl: Option<f64>) -> Put {
+        Put { key: "k".into(), value: Payload::NIL, if_version: None, ttl }
+    }
+
+    #[test]
+    fn an_expired_key_leaves_only_its_version() {
+        let transaction = transaction();
+        for key in 0..=RECLAIMED_PER_TURN {
+            write(&transaction, &key.to_be_bytes(), &put(Some(5.0)), 100.0).unwrap();
+        }
+        let turn =
+            |now| reclaim(&transaction, now).map(|turn| (turn.changed, turn.result)).unwrap();
+        assert_eq!(turn(104.0), (false, Some(105.0)));
+        assert_eq!([turn(105.0), turn(105.0)], [(true, Some(105.0)), (true, None)]);
+
+        for table in [HEADS, VALUES, EXPIRIES] {
+            assert!(transaction.open_table(table).unwrap().is_empty().unwrap(), "{table}");
+        }
+        let again = write(&transaction, &0_usize.to_be_bytes(), &put(None), 106.0).unwrap();
+        assert_eq!(again.version, 2);
+    }
+
+    #[test]
+    fn a_write_replaces_the_expiry() {
+        let transaction = transaction();
+        write(&transaction, b"k", &put(Some(5.0)), 100.0).unwrap();
+        write(&transaction, b"k", &put(None), 101.0).unwrap();
+        assert!(!reclaim(&transaction, 200.0).unwrap().changed);
+        assert!(delete(&transaction, b"k", 200.0).unwrap());
+    }
+}

@@ -1,0 +1,40 @@
+//! Whose keys a call is about.
+
+use std::fmt;
+
+use agentsd_runtime::{Error, Grant, Result, text};
+
+/// An agent's own scope and a shared one are apart even when they have the same name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Own(String),
+    Shared(String),
+}
+
+impl Scope {
+    pub fn resolve(asked: Option<String>, agent: &str, grant: &Grant) -> Result<Self> {
+        let Some(name) = asked else { return Ok(Self::Own(agent.to_owned())) };
+        if grant.scopes.contains(&name) {
+            return Ok(Self::Shared(name));
+        }
+        let hint = match text::nearest(&name, grant.scopes.iter().map(String::as_str)) {
+            Some(granted) => format!("did you mean `{granted}`?"),
+            None => "leave `scope` out for the agent's own.".to_owned(),
+        };
+        Err(Error::denied(format!(
+            "agent `{agent}` may not use the shared scope {}; {hint} To allow it, add \
+             `scopes: [{}]` under `agents.{agent}` in the configuration",
+            text::quote(&name),
+            text::clip(&name, 128),
+        )))
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Own(agent) => write!(f, "the own scope of agent `{agent}`"),
+            Self::Shared(name) => write!(f, "the shared scope `{name}`"),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! A driver process on a state folder of its own.
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use agentsd_runtime::driver::{Caller, Probe};
+use agentsd_runtime::syscalls::Syscall;
+use agentsd_runtime::syscalls::memory::{Delete, List, Read, Write};
+use agentsd_runtime::wire::Payload;
+use agentsd_runtime::{Any, Code, Error, Result};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+const DRIVER: &str = env!("CARGO_BIN_EXE_agentsd-memory");
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Rig {
+    pub probe: Probe,
+    pub folder: TempDir,
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        let mut rig = Self::unstarted().await;
+        rig.start().await.unwrap();
+        rig
+    }
+
+    pub async fn unstarted() -> Self {
+        Self { probe: launch().await, folder: TempDir::new().unwrap() }
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.folder.path().join("memory.redb")
+    }
+
+    pub async fn start(&mut self) -> Result<()> {
+        self.probe.start(self.folder.path(), Any::default()).await
+    }
+
+    pub async fn kill(&mut self) {
+        self.probe.child.kill().await.unwrap();
+    }
+
+    /// Kills the process, if it lives, and starts another.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.kill().await;
+        self.probe = launch().await;
+        self.start().await
+    }
+
+    pub async fn call<S: Syscall>(&mut self, args: S) -> Result<S::Output> {
+        self.probe.call(&agent("ada"), args).await
+    }
+
+    pub fn begin<S: Syscall>(&mut self, caller: &Caller, args: S) -> u64 {
+        self.probe.begin(caller, S::NAME, Payload::of(&args))
+    }
+
+    pub async fn version_after(&mut self, args: Write) -> u64 {
+        self.call(args).await.unwrap().version
+    }
+
+    pub async fn keys(&mut self, prefix: &str) -> Vec<String> {
+        self.call(List { prefix: Some(prefix.into()), ..List::default() }).await.unwrap().keys
+    }
+}
+
+pub async fn launch() -> Probe {
+    Probe::launch(Command::new(DRIVER), PATIENCE).await.unwrap()
+}
+
+pub async fn launch_ignoring(signal: &str) -> Probe {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"trap '' "$1"; exec "$0""#, DRIVER, signal]);
+    Probe::launch(shell, PATIENCE).await.unwrap()
+}
+
+pub fn agent(name: &str) -> Caller {
+    Caller { agent: name.into(), ..Caller::default() }
+}
+
+pub fn attempt(key: impl ToString, repeats: u32) -> Caller {
+    Caller { key: Some(key.to_string()), repeats, ..agent("ada") }
+}
+
+pub fn read(key: &str) -> Read {
+    Read { key: key.into(), scope: None }
+}
+
+pub fn write(key: &str, value: impl Into<Any>) -> Write {
+    Write { key: key.into(), value: value.into(), ..Write::default() }
+}
+
+pub fn delete(key: &str) -> Delete {
+    Delete { key: key.into(), scope: None }
+}
+
+#[track_caller]
+pub fn refused<T: Debug>(result: Result<T>, code: Code, naming: &str) -> Error {
+    let error = result.unwrap_err();
+    assert!(error.code == code && error.message.contains(naming), "{error}");
+    error
+}
+
+pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition().await {
+        assert!(Instant::now() < deadline, "the condition never came true");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
