@@ -15,7 +15,7 @@ syscalls! {
     cron(Cron) -> Scheduled [repeatable, small, subject("callback")];
     /// Cancel a timer.
     cancel(Cancel) -> Empty [repeatable, small, subject("id")];
-    /// List this agent's timers.
+    /// List this agent's timers, soonest first.
     list(List) -> Timers [repeatable, large];
     /// Tell the time.
     now(Now) -> Time [repeatable, small];
@@ -77,7 +77,7 @@ arguments! {
         pub expr: String,
         /// A Unix time, or RFC 3339 text. Default: now.
         pub after: Option<Moment>,
-        /// How many times to return. Default: 5.
+        /// How many times to return, up to 1000. Default: 5.
         pub count: Option<u64>,
         /// An IANA time zone. Default: the machine's.
         pub zone: Option<String>,

@@ -1,0 +1,28 @@
+//! Wakes an agent's subscribers. The events themselves are on disk, and each reads at its own pace.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::watch;
+
+#[derive(Clone, Default)]
+pub struct Subscribers(Arc<Mutex<HashMap<String, watch::Sender<()>>>>);
+
+impl Subscribers {
+    /// Changes whenever `agent` may have new events.
+    pub fn join(&self, agent: &str) -> watch::Receiver<()> {
+        let mut agents = self.agents();
+        agents.retain(|_, subscribers| !subscribers.is_closed());
+        agents.entry(agent.to_owned()).or_default().subscribe()
+    }
+
+    pub fn wake(&self, is_concerned: impl Fn(&str) -> bool) {
+        for (_, subscribers) in self.agents().iter().filter(|(agent, _)| is_concerned(agent)) {
+            subscribers.send_replace(());
+        }
+    }
+
+    fn agents(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

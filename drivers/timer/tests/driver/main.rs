@@ -1,0 +1,8 @@
+//! The real binary, with a probe in the supervisor's place.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
+
+mod calendar;
+mod crashes;
+mod events;
+mod rig;
+mod timers;
