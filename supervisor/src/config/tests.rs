@@ -117,6 +117,8 @@ fn refuses_what_it_would_not_enforce() {
         ("agents: {}\n---\ndrivers: {}", "second document"),
         ("agents: {}\n\0drivers: 1", "NUL"),
         ("agents:\n\ta: {}", "indent with spaces"),
+        ("schema_version:\u{a0}1\nagents: {}", "line 1 has a no-break space"),
+        ("```yaml\nagents: {}\n```", "Markdown fence"),
         ("agents: {operator: {}}", "reserved"),
         ("agents: {../a: {}}", "ASCII letters"),
         ("agents: {a: {ask: []}}", "does not enforce `ask`"),

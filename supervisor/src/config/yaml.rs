@@ -170,12 +170,18 @@ impl Reader<'_> {
     fn explain(&self, error: &ScanError) -> Problem {
         let at = position(error.marker());
         let line = self.text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
+        // The parser stumbles over one of these only on the line after it.
+        let no_break = self.text.lines().take(at.line).position(|line| line.contains('\u{a0}'));
         let cure = if line.trim_start_matches(' ').starts_with('\t') {
             "; indent with spaces, not tabs"
+        } else if line.starts_with("```") {
+            "; remove the Markdown fence"
         } else if line.chars().nth(at.column - 1) == Some('*') {
             "; put a pattern that starts with `*` in quotes"
         } else {
-            ""
+            &no_break.map_or_else(String::new, |index| {
+                format!("; line {} has a no-break space, so type a plain one there", index + 1)
+            })
         };
         Problem::at(at, format!("this is not valid YAML: {}{cure}", error.info()))
     }

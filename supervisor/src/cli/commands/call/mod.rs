@@ -104,7 +104,7 @@ async fn converse(
         }
     }
     let waiting = format!("waiting for {}", args.name);
-    // A spinner would wipe the unfinished line that raw bytes may have left.
+    // Once items flow, a spinner would garble raw bytes, or what a pipe's reader prints.
     let mut spinner_fits = true;
     loop {
         let next = async {
@@ -121,7 +121,7 @@ async fn converse(
             },
             () = interrupt.pressed() => call.cancel(),
         }
-        spinner_fits = !args.raw;
+        spinner_fits = !args.raw && io::stdout().is_terminal();
     }
 }
 
