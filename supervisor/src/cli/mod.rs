@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{call, completions, config, driver, init, reload, status, stop, syscalls};
+use commands::{call, completions, config, drill, driver, init, reload, status, stop, syscalls};
 use context::{Context, block_on};
 use failure::{Failure, Outcome};
 
@@ -31,7 +31,8 @@ Examples:
   agentsd serve                                 run the daemon
   agentsd call fs.write path=a.txt data=hello   make a call
   agentsd status --watch                        watch the drivers
-  agentsd driver replace fs                     swap a driver while it serves";
+  agentsd driver replace fs                     swap a driver while it serves
+  agentsd drill                                 see what a crash costs";
 
 /// A userspace kernel for AI agents
 #[derive(Parser)]
@@ -61,6 +62,8 @@ enum Command {
     /// Replace, restart, stop or start a driver
     #[command(subcommand)]
     Driver(driver::Args),
+    /// Kill, freeze and replace the drivers of a scratch daemon under load, and count the losses
+    Drill(drill::Args),
     /// Make the daemon read its configuration again
     Reload,
     /// Stop the daemon, and wait until it is gone
@@ -95,6 +98,7 @@ fn dispatch(command: Command, context: &Context) -> Outcome<ExitCode> {
         Command::Syscalls(args) => block_on(syscalls::run(args, context)),
         Command::Driver(driver::Args::Run { name }) => return driver::become_driver(&name),
         Command::Driver(driver::Args::Manage(action)) => block_on(driver::run(action, context)),
+        Command::Drill(args) => block_on(drill::run(args)),
         Command::Reload => block_on(reload::run(context)),
         Command::Stop => block_on(stop::run(context)),
         Command::Init => init::run(context),

@@ -3,6 +3,7 @@
 pub mod call;
 pub mod completions;
 pub mod config;
+pub mod drill;
 pub mod driver;
 pub mod init;
 pub mod reload;

@@ -1,6 +1,6 @@
 //! `agentsd driver`
 
-mod command;
+pub(super) mod command;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -1,0 +1,136 @@
+//! The process between the drill and its daemon, which owns that daemon and its temporary home.
+//!
+//! The drill cannot clean up after its own SIGKILL, but the kernel closes its pipes. So however the
+//! drill ends, the keeper sees the end of its input, kills the daemon and deletes the home.
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+use std::{env, fs, io};
+
+use agentsd_runtime::home::Home;
+use futures_util::StreamExt;
+use rustix::process::{self, WaitOptions};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook_tokio::Signals;
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, Command};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
+
+use crate::cli::failure::{Failure, Outcome};
+use crate::cli::output;
+
+/// The starts of the names of variables that are meant for the user's own daemon, or for whichever
+/// service the drill runs in.
+const FOREIGN_VARIABLES: [&str; 5] =
+    ["AGENTSD_", "JOURNAL_STREAM", "LISTEN_", "NOTIFY_SOCKET", "WATCHDOG_"];
+const LAST_LINES: usize = 8;
+/// Drivers die with their daemon, so this is only for a program that one of them left behind.
+const STRAGGLERS: Duration = Duration::from_secs(5);
+
+/// The drill's hold on its keeper.
+pub struct Keeper {
+    pub home: PathBuf,
+    process: Child,
+    lifeline: ChildStdin,
+    last_words: JoinHandle<String>,
+}
+
+impl Keeper {
+    /// `configuration` is one line.
+    pub async fn spawn(configuration: &str) -> Outcome<Self> {
+        let spawned = Self::try_spawn(configuration).await;
+        let mut keeper = spawned.map_err(|cause| Failure::io("cannot start a daemon", &cause))?;
+        if keeper.home.as_os_str().is_empty() {
+            return Err(keeper.daemon_ended().await);
+        }
+        Ok(keeper)
+    }
+
+    async fn try_spawn(configuration: &str) -> io::Result<Self> {
+        let mut command = Command::new(env::current_exe()?);
+        // In a group of its own, where a Ctrl-C does not reach.
+        command.args(["drill", "--keeper"]).process_group(0);
+        command.env_clear().envs(env::vars_os().filter(|(name, _)| !is_foreign(name)));
+        let mut process =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (Some(mut lifeline), Some(stdout), Some(stderr)) =
+            (process.stdin.take(), process.stdout.take(), process.stderr.take())
+        else {
+            return Err(io::Error::other("its pipes are missing"));
+        };
+        lifeline.write_all(format!("{configuration}\n").as_bytes()).await?;
+        let home = BufReader::new(stdout).split(0).next_segment().await?.unwrap_or_default();
+        let home = OsStr::from_bytes(&home).into();
+        Ok(Self { home, process, lifeline, last_words: tokio::spawn(last_lines(stderr)) })
+    }
+
+    /// Returns only if the daemon ends by itself.
+    pub async fn daemon_ended(&mut self) -> Failure {
+        let words = (&mut self.last_words).await.unwrap_or_default();
+        Failure::failed(format!("the drill's daemon is gone\n{words}"))
+    }
+
+    /// Returns once nothing is left.
+    pub async fn dismiss(mut self) {
+        drop(self.lifeline);
+        let _ = self.process.wait().await;
+    }
+}
+
+/// The keeper's whole life: reads a configuration, prints the home, and waits.
+pub async fn serve() -> Outcome {
+    let failed = |cause| Failure::io("cannot run a daemon in a temporary home", &cause);
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).map_err(failed)?;
+    let home = make_home().map_err(failed)?;
+    // The daemon's orphans come here, so that their end can be waited for.
+    let _ = process::set_child_subreaper(Some(process::getpid()));
+    output::print_bytes(&[home.path().as_os_str().as_bytes(), &[0]].concat())?;
+
+    let mut daemon = Command::new(env::current_exe().map_err(failed)?);
+    daemon.arg("--home").arg(home.path()).arg("serve").stdin(Stdio::null()).stdout(Stdio::null());
+    let mut daemon = daemon.spawn().map_err(failed)?;
+    let outcome = tokio::select! {
+        status = daemon.wait() => {
+            status.map_err(failed).and_then(|status| Err(Failure::failed(status.to_string())))
+        }
+        _ = spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())) => Ok(()),
+        _ = signals.next() => Ok(()),
+    };
+    let _ = daemon.kill().await;
+    let reap_all = || while process::wait(WaitOptions::empty()).is_ok() {};
+    let _ = timeout(STRAGGLERS, spawn_blocking(reap_all)).await;
+    outcome
+}
+
+fn make_home() -> io::Result<TempDir> {
+    let mut configuration = String::new();
+    io::stdin().read_line(&mut configuration)?;
+    let mut folder = TempDir::with_prefix("agentsd-drill-")?;
+    if Home::under(&folder).check_socket_path().is_err() {
+        folder = TempDir::with_prefix_in("agentsd-drill-", "/tmp")?;
+    }
+    fs::write(Home::under(&folder).config, configuration)?;
+    Ok(folder)
+}
+
+fn is_foreign(variable: &OsStr) -> bool {
+    FOREIGN_VARIABLES.iter().any(|start| variable.as_bytes().starts_with(start.as_bytes()))
+}
+
+async fn last_lines(log: impl AsyncRead + Unpin) -> String {
+    let (mut log, mut lines) = (BufReader::new(log), VecDeque::new());
+    loop {
+        let mut line = Vec::new();
+        if !matches!((&mut log).take(4096).read_until(b'\n', &mut line).await, Ok(1..)) {
+            return lines.into_iter().collect();
+        }
+        lines.push_back(String::from_utf8_lossy(&line).into_owned());
+        lines.drain(..lines.len().saturating_sub(LAST_LINES));
+    }
+}

@@ -1,0 +1,82 @@
+//! Makes the workers' calls, and judges their answers.
+
+use std::time::Duration;
+
+use agentsd_runtime::client::{Client, OpenCall};
+use agentsd_runtime::syscalls::{Syscall, family_of};
+use agentsd_runtime::{Code, Error, Result};
+use tokio::time::{sleep, timeout};
+
+use crate::cli::commands::drill::PATIENCE;
+use crate::cli::commands::drill::tally::Tally;
+use crate::cli::commands::drill::traffic::Traffic;
+
+/// Keeps a worker from spinning on a driver that refuses everything.
+const PAUSE_AFTER_LOSS: Duration = Duration::from_millis(20);
+
+/// Each method gives `None` for a call that did not end well, and has then counted it.
+pub struct Caller {
+    client: Client,
+    pub tally: Tally,
+    pub traffic: Traffic,
+}
+
+impl Caller {
+    pub fn new(client: Client) -> Self {
+        Self { client, tally: Tally::default(), traffic: Traffic::default() }
+    }
+
+    /// A repeatable call, which must end in `ok`.
+    pub async fn call<S: Syscall>(&self, args: S) -> Option<S::Output> {
+        self.judge::<S, _>(self.send(args).await).await
+    }
+
+    /// A call that is sent once, which may also end in `interrupted`.
+    pub async fn call_once<S: Syscall>(&self, args: S) -> Option<S::Output> {
+        match self.send(args).await {
+            Err(Error { code: Code::Interrupted, .. }) => {
+                self.tally.interrupted();
+                None
+            }
+            answer => self.judge::<S, _>(answer).await,
+        }
+    }
+
+    /// What is not there reads as empty: whether it should be is for the worker to say.
+    pub async fn read<S: Syscall<Output: Default>>(&self, args: S) -> Option<S::Output> {
+        match self.send(args).await {
+            Err(Error { code: Code::NotFound, .. }) => Some(S::Output::default()),
+            answer => self.judge::<S, _>(answer).await,
+        }
+    }
+
+    pub async fn open<S: Syscall>(&self, args: S) -> Option<OpenCall<S>> {
+        self.tally.called();
+        self.judge::<S, _>(self.client.open(args).await).await
+    }
+
+    /// An item that is due, from a stream that must not end.
+    pub async fn next<S: Syscall>(&self, stream: &mut OpenCall<S>) -> Option<S::Item> {
+        let item = self.wait::<S, _>(stream.next()).await;
+        let ended = || Error::interrupted("the stream ended");
+        self.judge::<S, _>(item.and_then(|item| item.ok_or_else(ended))).await
+    }
+
+    async fn send<S: Syscall>(&self, args: S) -> Result<S::Output> {
+        self.tally.called();
+        self.wait::<S, _>(self.client.call(args)).await
+    }
+
+    async fn wait<S: Syscall, T>(&self, reply: impl Future<Output = Result<T>>) -> Result<T> {
+        let reply = self.traffic.watch(family_of(S::NAME), timeout(PATIENCE, reply)).await;
+        reply.map_err(|_| Error::timeout(format!("nothing came in {PATIENCE:?}")))?
+    }
+
+    async fn judge<S: Syscall, T>(&self, answer: Result<T>) -> Option<T> {
+        if let Err(error) = &answer {
+            self.tally.lost(1, format_args!("{}: {error}", S::NAME));
+            sleep(PAUSE_AFTER_LOSS).await;
+        }
+        answer.ok()
+    }
+}

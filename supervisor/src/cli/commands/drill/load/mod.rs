@@ -1,0 +1,75 @@
+//! The workers. Each makes calls that leave a mark, and looks for those marks in the stored data.
+//!
+//! A worker checks as it goes and then forgets, so a drill of any length needs the same memory and
+//! disk. None of them knows of the faults, and none sends a call again.
+
+mod alarms;
+mod caller;
+mod counter;
+mod document;
+mod journal;
+mod timers;
+
+use std::cell::Cell;
+
+use alarms::Alarms;
+pub use caller::Caller;
+use counter::Counter;
+use document::Document;
+use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use journal::Journal;
+use timers::Timers;
+
+trait Worker {
+    /// Makes a few calls.
+    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()>;
+
+    /// Compares what is stored with what should be.
+    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()>;
+}
+
+pub struct Load(Vec<Box<dyn Worker>>);
+
+impl Load {
+    pub fn new() -> Self {
+        fn crew<W: Worker + 'static>(size: usize, new: fn(usize) -> W) -> Vec<Box<dyn Worker>> {
+            (1..=size).map(|number| Box::new(new(number)) as _).collect()
+        }
+
+        let crews = [
+            crew(4, Journal::new),
+            crew(2, Document::new),
+            crew(8, Counter::new),
+            crew(4, Timers::new),
+            crew(2, Alarms::new),
+        ];
+        Self(crews.into_iter().flatten().collect())
+    }
+
+    pub fn workers(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Works for as long as `harm` lasts. If that ends well, each worker then finishes its step.
+    pub async fn run_during<T, E>(
+        &mut self,
+        caller: &Caller,
+        harm: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let is_over = Cell::new(false);
+        let workers = self.0.iter_mut().map(async |worker| {
+            while !is_over.get() {
+                worker.step(caller).await;
+            }
+        });
+        let work = async { Ok(workers.collect::<FuturesUnordered<_>>().count().await) };
+        let harm = async { harm.await.inspect(|_| is_over.set(true)) };
+        tokio::try_join!(work, harm).map(|(_, result)| result)
+    }
+
+    pub async fn check(&mut self, caller: &Caller) {
+        futures_util::future::join_all(self.0.iter_mut().map(|worker| worker.check(caller))).await;
+    }
+}

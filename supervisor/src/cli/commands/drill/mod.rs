@@ -1,0 +1,142 @@
+//! `agentsd drill`: harms the drivers of a daemon under load, then counts what that cost.
+//!
+//! `load` makes the calls and compares what is stored with what was acknowledged. Meanwhile `story`
+//! and then `storm` deal the `faults`. Neither side tells the other what to expect.
+
+mod daemon;
+mod faults;
+mod keeper;
+mod load;
+mod process;
+mod report;
+mod storm;
+mod story;
+mod tally;
+mod traffic;
+
+use std::time::Duration;
+
+use agentsd_runtime::syscalls::{fs, memory, timer};
+use agentsd_runtime::text::{quote, suggest};
+use daemon::Daemon;
+use faults::Faults;
+use keeper::Keeper;
+use load::{Caller, Load};
+use report::Report;
+use story::Narrator;
+use tokio::time::Instant;
+
+use super::driver::command;
+use crate::cli::failure::{Exit, Failure, Outcome};
+use crate::cli::interrupt::Interrupt;
+use crate::cli::output;
+
+const DRIVERS: [&str; 3] = [fs::FAMILY, memory::FAMILY, timer::FAMILY];
+
+/// The drill gives up on anything after this long. It outlasts a call's deadline, so that a call
+/// with no answer can be told from one that timed out.
+const PATIENCE: Duration = Duration::from_secs(35);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long to go on
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: u32,
+    /// Deal each driver the same faults as an earlier drill did [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Drill this program in place of a built-in driver
+    #[arg(long = "driver", value_name = "NAME=COMMAND", value_parser = parse_stand_in)]
+    stand_ins: Vec<StandIn>,
+    /// Print only the counts, as JSON
+    #[arg(long)]
+    json: bool,
+    /// Be the process that cleans up after a drill. The drill starts this itself
+    #[arg(long, hide = true)]
+    keeper: bool,
+}
+
+/// Another build of a driver.
+#[derive(Clone)]
+struct StandIn {
+    driver: String,
+    command: Vec<String>,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    if args.keeper {
+        return keeper::serve().await;
+    }
+    let mut interrupt = Interrupt::catch()?;
+    let mut keeper = Keeper::spawn(&daemon::configuration(&args.stand_ins)).await?;
+    let home = keeper.home.clone();
+    let report = tokio::select! {
+        biased;
+        failure = keeper.daemon_ended() => Err(failure),
+        report = async { drill(&args, &Daemon::connect(home).await?, &mut interrupt).await } => report,
+    };
+    keeper.dismiss().await;
+    interrupt.conclude(report.and_then(|report| conclude(&report, args.json)))
+}
+
+async fn drill(args: &Args, daemon: &Daemon, interrupt: &mut Interrupt) -> Outcome<Report> {
+    let (began, length) = (Instant::now(), Duration::from_secs(args.seconds.into()));
+    // Short enough to type again.
+    let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    let (caller, faults) = (Caller::new(daemon.agent.clone()), Faults::new(daemon));
+    let (narrator, mut load) = (Narrator { is_silent: args.json }, Load::new());
+    for driver in DRIVERS {
+        faults.serving(driver).await?;
+    }
+    story::introduce(narrator, daemon, load.workers(), seed)?;
+
+    let harm = async {
+        story::tell(narrator, &faults, &caller, length).await?;
+        storm::blow(narrator, &faults, &caller, seed, began + length).await
+    };
+    let footprints = load.run_during(&caller, async {
+        tokio::select! {
+            footprints = harm => footprints.map(Some),
+            () = interrupt.pressed() => Ok(None),
+        }
+    });
+    let footprints = footprints.await?;
+
+    narrator.begin("check", "One last SIGKILL to each driver, so that only the disk remembers.")?;
+    for driver in DRIVERS {
+        faults.kill(faults.serving(driver).await?).await?;
+    }
+    load.check(&caller).await;
+    Ok(Report {
+        seed,
+        seconds: began.elapsed().as_secs_f64(),
+        counts: caller.tally.counts(),
+        faults: faults.dealt().total(),
+        faults_by_kind: faults.dealt(),
+        other_deaths: faults.other_deaths().await?,
+        daemon: footprints,
+        findings: caller.tally.findings(),
+    })
+}
+
+fn conclude(report: &Report, as_json: bool) -> Outcome {
+    let printed = if as_json {
+        output::print_json(&serde_json::json!(report))
+    } else {
+        output::print(&report.render())
+    };
+    if report.has_passed() { printed } else { Err(Failure::silent(Exit::Failed)) }
+}
+
+fn parse_stand_in(text: &str) -> Result<StandIn, String> {
+    let (driver, line) = text.split_once('=').ok_or("write it as in fs=./agentsd-fs")?;
+    if !DRIVERS.contains(&driver) {
+        let choices = suggest(driver, DRIVERS);
+        return Err(format!("the drill has no driver {}; {choices}", quote(driver)));
+    }
+    let words = shlex::split(line).filter(|words| !words.is_empty());
+    let words = words.ok_or("the command is empty, or has a quote that is not closed")?;
+    let command = command::absolute(&words).map_err(|failure| failure.message)?;
+    Ok(StandIn { driver: driver.to_owned(), command })
+}
