@@ -104,8 +104,14 @@ impl Calls {
     /// Sends `process` what it may have now: the next suspect, or else each lane's calls in turn.
     pub fn dispatch(&mut self, process: ProcessId, links: &mut Links, turn: &mut Turn<'_>) {
         let Some(catalog) = links.catalog(process).cloned() else { return };
-        let is_new = self.serving.replace(process) != Some(process);
-        self.lanes.on_read_up_to(if is_new { u64::MAX } else { links.read_up_to(process) });
+        if self.serving.replace(process) != Some(process) {
+            self.lanes.on_read_up_to(u64::MAX);
+            // All at once, or calls of one kind would wait in two queues and lose their order.
+            for id in self.lanes.held().collect::<Vec<_>>() {
+                self.learn_traits(id, &catalog, turn);
+            }
+        }
+        self.lanes.on_read_up_to(links.read_up_to(process));
         while let Some(suspect) = self.hunt.next(process, links, turn) {
             self.send(suspect, process, &catalog, links, turn);
         }
@@ -250,6 +256,16 @@ impl Calls {
         self.sent_to(process).next().is_some() || self.abandoned.at(process).next().is_some()
     }
 
+    /// Whether nothing is left of any call.
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+            && self.sent.is_empty()
+            && self.next_tick().is_none()
+            && !self.hunt.is_on()
+            && self.lanes.is_empty()
+    }
+
     pub fn tick(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
         while let Some(&(_, id)) = self.deadlines.first().filter(|(at, _)| *at <= turn.now) {
             self.time_out(id, links, turn);
@@ -272,17 +288,9 @@ impl Calls {
         links: &mut Links,
         turn: &mut Turn<'_>,
     ) {
-        let Some(call) = self.open.get_mut(&id) else { return };
-        if !call.traits.from.as_ref().is_some_and(|from| Arc::ptr_eq(from, catalog)) {
-            let Some(traits) = Traits::of(&call.name, &call.args, catalog) else {
-                let unknown = catalog.unknown(&call.name);
-                return self.refuse(id, unknown, turn);
-            };
-            call.traits = traits;
-            if call.traits.long {
-                call.lift_default_deadline(id, &mut self.deadlines);
-            }
-        }
+        self.learn_traits(id, catalog, turn);
+        let is_waiting = |call: &&mut Call| matches!(call.place, Place::Held | Place::Suspect);
+        let Some(call) = self.open.get_mut(&id).filter(is_waiting) else { return };
         if call.attempts > 0 && !call.can_repeat() {
             return self.interrupt(id, "was replaced by one that cannot repeat it", turn);
         }
@@ -310,6 +318,25 @@ impl Calls {
         self.relocate(id, Place::Sent { slot: (process, attempt.id), at: turn.now });
         turn.emit(Effect::Dispatch(attempt));
         self.pump(id, turn);
+    }
+
+    /// Looks a waiting call up in the catalog of the process that is to get it.
+    fn learn_traits(&mut self, id: CallId, catalog: &Arc<Catalog>, turn: &mut Turn<'_>) {
+        let is_stale = |call: &&mut Call| {
+            !call.traits.from.as_ref().is_some_and(|from| Arc::ptr_eq(from, catalog))
+        };
+        let Some(call) = self.open.get_mut(&id).filter(is_stale) else { return };
+        let Some(traits) = Traits::of(&call.name, &call.args, catalog) else {
+            let unknown = catalog.unknown(&call.name);
+            return self.refuse(id, unknown, turn);
+        };
+        call.traits = traits;
+        if call.traits.long {
+            call.lift_default_deadline(id, &mut self.deadlines);
+        }
+        if let Place::Held = call.place {
+            self.hold_again(id);
+        }
     }
 
     fn on_item(

@@ -117,6 +117,11 @@ impl Lanes {
         }
     }
 
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        self.lanes.is_empty() && self.turns.is_empty() && self.unread.is_empty()
+    }
+
     /// Forgets the agents that have nothing here.
     pub fn tidy(&mut self) {
         self.lanes.retain(|_, lane| {

@@ -20,6 +20,8 @@ mod lanes;
 mod lifecycle;
 mod links;
 mod patience;
+#[cfg(test)]
+mod simulation;
 mod vocabulary;
 
 use std::sync::Arc;
