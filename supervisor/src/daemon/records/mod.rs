@@ -53,6 +53,10 @@ impl Records {
             subject: Option<&'a str>,
         }
 
+        // Only in the benchmark's own build, which learns from it what the audit log costs.
+        if cfg!(agentsd_without_audit) {
+            return;
+        }
         let outcome = &text::clip(outcome, 64);
         self.audit.append(&Line { time: unix_now(), agent, call, outcome, subject });
     }

@@ -1,0 +1,23 @@
+//! What is measured. Each measurement starts daemons of its own, so none depends on another.
+
+mod footprint;
+mod recovery;
+mod speed;
+
+use anyhow::Result;
+
+use crate::table::Row;
+
+type Measure = fn() -> Result<Vec<Row>>;
+
+pub const MEASUREMENTS: [(&str, Measure); 9] = [
+    ("latency", speed::latency),
+    ("throughput", speed::throughput),
+    ("audit", speed::audit),
+    ("idle", footprint::idle),
+    ("unread", footprint::unread),
+    ("read", speed::read),
+    ("write", speed::write),
+    ("kill", recovery::kill),
+    ("replace", recovery::replace),
+];
