@@ -30,6 +30,7 @@ use crate::cli::output;
 const FOREIGN_VARIABLES: [&str; 5] =
     ["AGENTSD_", "JOURNAL_STREAM", "LISTEN_", "NOTIFY_SOCKET", "WATCHDOG_"];
 const LAST_LINES: usize = 8;
+const DYING: Duration = Duration::from_millis(100);
 /// Drivers die with their daemon, so this is only for a program that one of them left behind.
 const STRAGGLERS: Duration = Duration::from_secs(5);
 
@@ -45,9 +46,9 @@ impl Keeper {
     /// `configuration` is one line.
     pub async fn spawn(configuration: &str) -> Outcome<Self> {
         let spawned = Self::try_spawn(configuration).await;
-        let mut keeper = spawned.map_err(|cause| Failure::io("cannot start a daemon", &cause))?;
+        let keeper = spawned.map_err(|cause| Failure::io("cannot start a daemon", &cause))?;
         if keeper.home.as_os_str().is_empty() {
-            return Err(keeper.daemon_ended().await);
+            return Err(gone(keeper.last_words).await);
         }
         Ok(keeper)
     }
@@ -70,17 +71,24 @@ impl Keeper {
         Ok(Self { home, process, lifeline, last_words: tokio::spawn(last_lines(stderr)) })
     }
 
-    /// Returns only if the daemon ends by itself.
-    pub async fn daemon_ended(&mut self) -> Failure {
-        let words = (&mut self.last_words).await.unwrap_or_default();
-        Failure::failed(format!("the drill's daemon is gone\n{words}"))
-    }
-
-    /// Returns once nothing is left.
-    pub async fn dismiss(mut self) {
+    /// Awaits `work`, unless the daemon ends by itself. Returns once nothing is left of the daemon.
+    pub async fn watch_over<T>(mut self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            _ = self.process.wait() => Err(Failure::failed("the drill's daemon is gone")),
+        };
         drop(self.lifeline);
-        let _ = self.process.wait().await;
+        // A failed call may be the first sign of the daemon's end, but the keeper knows the cause.
+        match self.process.wait().await {
+            Ok(status) if !status.success() => Err(gone(self.last_words).await),
+            _ => outcome,
+        }
     }
+}
+
+async fn gone(last_words: JoinHandle<String>) -> Failure {
+    let words = timeout(STRAGGLERS, last_words).await.ok().and_then(Result::ok);
+    Failure::failed(format!("the drill's daemon is gone\n{}", words.unwrap_or_default()))
 }
 
 /// The keeper's whole life: reads a configuration, prints the home, and waits.
@@ -95,17 +103,20 @@ pub async fn serve() -> Outcome {
     let mut daemon = Command::new(env::current_exe().map_err(failed)?);
     daemon.arg("--home").arg(home.path()).arg("serve").stdin(Stdio::null()).stdout(Stdio::null());
     let mut daemon = daemon.spawn().map_err(failed)?;
-    let outcome = tokio::select! {
-        status = daemon.wait() => {
-            status.map_err(failed).and_then(|status| Err(Failure::failed(status.to_string())))
-        }
-        _ = spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())) => Ok(()),
-        _ = signals.next() => Ok(()),
-    };
+    tokio::select! {
+        _ = daemon.wait() => {}
+        _ = spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())) => {}
+        _ = signals.next() => {}
+    }
+    // A dying daemon's sockets close before it can be reaped, so the drill may have left first.
+    let ended = timeout(DYING, daemon.wait()).await;
     let _ = daemon.kill().await;
     let reap_all = || while process::wait(WaitOptions::empty()).is_ok() {};
     let _ = timeout(STRAGGLERS, spawn_blocking(reap_all)).await;
-    outcome
+    match ended {
+        Ok(status) => Err(Failure::failed(status.map_err(failed)?.to_string())),
+        Err(_) => Ok(()),
+    }
 }
 
 fn make_home() -> io::Result<TempDir> {

@@ -69,14 +69,10 @@ pub async fn run(args: Args) -> Outcome {
         return keeper::serve().await;
     }
     let mut interrupt = Interrupt::catch()?;
-    let mut keeper = Keeper::spawn(&daemon::configuration(&args.stand_ins)).await?;
+    let keeper = Keeper::spawn(&daemon::configuration(&args.stand_ins)).await?;
     let home = keeper.home.clone();
-    let report = tokio::select! {
-        biased;
-        failure = keeper.daemon_ended() => Err(failure),
-        report = async { drill(&args, &Daemon::connect(home).await?, &mut interrupt).await } => report,
-    };
-    keeper.dismiss().await;
+    let work = async { drill(&args, &Daemon::connect(home).await?, &mut interrupt).await };
+    let report = keeper.watch_over(work).await;
     interrupt.conclude(report.and_then(|report| conclude(&report, args.json)))
 }
 
