@@ -59,11 +59,11 @@ pub struct Entry {
     pub untaken: u64,
     pub uploaded: u64,
     pub is_cancelled: bool,
+    pub at: Option<(ProcessId, u64)>,
     deadline: Option<Instant>,
     /// The default, on a long call that came before the machine had a catalog to know it by.
     may_time_out: bool,
     attempts: u32,
-    at: Option<(ProcessId, u64)>,
     items_sent: u64,
     items_delivered: u64,
     has_resumed: bool,

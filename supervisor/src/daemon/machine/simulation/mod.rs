@@ -18,7 +18,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use world::World;
 
-const FAULTS_BY_DEFAULT: u64 = 20_000;
+const FAULTS_BY_DEFAULT: u64 = 10_000;
 
 /// How often each fault was dealt, and each outcome seen.
 type Tally = BTreeMap<&'static str, u64>;

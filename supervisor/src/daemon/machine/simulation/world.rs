@@ -234,8 +234,12 @@ impl World {
     }
 
     fn hasten(&mut self, call: CallId) {
-        match self.ledger.open.get(&call).map(|entry| entry.work) {
-            Some(work) if work.is_endless => self.cancel(call),
+        let entry = self.ledger.open.get(&call);
+        // Nothing can tell a long call at such a process from one that is still waiting.
+        let process = entry.and_then(|entry| self.processes.get(&entry.at?.0));
+        let is_ignored = process.is_some_and(|process| process.health == Health::Idle);
+        match entry.map(|entry| entry.work) {
+            Some(work) if work.is_endless || work.kind.is_long() && is_ignored => self.cancel(call),
             Some(work) if work.kind.is_long() => {
                 (0..work.items + 2).for_each(|_| self.keep_up(call))
             }
