@@ -4,4 +4,27 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test's helper too, a panic is the failure")]
 
+mod access;
+mod breaches;
+mod calls;
+mod command_call;
+mod command_status;
+mod commands;
+mod crashes;
+mod drill;
+mod durability;
+mod fairness;
+mod killers;
+mod limits;
+mod load;
+mod outages;
+mod plugins;
+mod reload;
+mod replace;
+mod serving;
+mod shorthand;
+mod stores;
+mod streams;
+mod versions;
+mod watchdog;
 mod wire;
