@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::Empty;
-use crate::FilePath;
 use crate::wire::CallSpec;
+use crate::{Data, FilePath};
 
 syscalls! {
     family "sys";
@@ -37,6 +37,8 @@ syscalls! {
     events(Events) -> Empty, items Event [repeatable, long];
     /// Read who made which call, and how it ended.
     audit(Audit) -> Empty, items AuditLine [repeatable, long];
+    /// Stream a consistent copy of the state and the configuration. No call fails for it.
+    backup(Backup) -> BackedUp, items BackupPiece [long];
 }
 
 arguments! {
@@ -71,6 +73,8 @@ arguments! {
     pub struct Reload {}
 
     pub struct Shutdown {}
+
+    pub struct Backup {}
 
     pub struct RotateToken {
         pub agent: String,
@@ -216,6 +220,28 @@ results! {
         pub outcome: String,
         /// The path, key or label that the call named. Never contents.
         pub subject: Option<String>,
+    }
+
+    pub struct BackupPiece {
+        /// Begins a file or a folder. Such a piece has no data.
+        pub entry: Option<BackupEntry>,
+        /// The next bytes of the file that was last begun.
+        pub data: Data,
+        /// How much data is still to come, of all files.
+        pub bytes_left: u64,
+    }
+
+    pub struct BackupEntry {
+        /// `agentsd.yaml`, `state` or something in it. A folder comes before what it holds.
+        pub path: FilePath,
+        /// Nil for a folder.
+        pub size: Option<u64>,
+        pub executable: bool,
+    }
+
+    pub struct BackedUp {
+        /// The first 100 paths that were neither a plain file nor a folder.
+        pub left_out: Vec<String>,
     }
 
     #[derive(Copy, Eq)]

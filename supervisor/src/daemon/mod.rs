@@ -37,10 +37,15 @@ use agentsd_runtime::home::Home;
 use anyhow::Context;
 pub use host::janitor::janitor;
 use host::socket::Socket;
+pub use host::state::FORMAT as STATE_FORMAT;
 use host::state::StateFolder;
 use records::Records;
 
 use crate::config;
+
+// `agentsd driver check` borrows these, so that it treats a driver just as the daemon does.
+#[rustfmt::skip]
+pub(crate) use {driver::{Kept, Output}, host::children::Children, machine::Catalog};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -60,6 +65,8 @@ fn run(home: Home, config_file: Option<&Path>) -> anyhow::Result<()> {
     home.check_socket_path().map_err(|error| anyhow::anyhow!(error.message))?;
     let config = config::load(&home, config_file)?;
     let state = StateFolder::lock(&home)?;
+    // Before there is a socket, or a client that waits for one would come with no token.
+    state.enrol(&config)?;
     host::raise_descriptor_limit();
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

@@ -113,6 +113,10 @@ impl Handlers for Sys {
         let query = Query { last, since, follow: follow.unwrap_or(false), filter };
         stream(&self.kernel.services.records.audit, query, call).await
     }
+
+    async fn backup(&self, _: Backup, call: &mut Call<Backup>) -> Result<BackedUp> {
+        self.backups.stream(call).await
+    }
 }
 
 impl Sys {

@@ -1,6 +1,7 @@
 //! The `sys.*` calls. They are served by a driver like any other, which happens to be a task in the
 //! daemon, so they have the same deadlines, cancel, credit and schemas with no code of their own.
 
+mod backup;
 mod handlers;
 mod status;
 mod usage;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::{Result, driver};
+use backup::Backups;
 pub use status::summary;
 use usage::Usage;
 
@@ -22,13 +24,15 @@ use super::version::{Program, Setup, Version};
 struct Sys {
     kernel: Arc<Kernel>,
     usage: Arc<Usage>,
+    backups: Backups,
 }
 
 impl driver::Driver for Sys {}
 
 /// Puts the `sys` driver on the bus, and waits until it serves.
 pub async fn attach(kernel: &Arc<Kernel>) -> Result<Driver> {
-    let sys = Sys { kernel: kernel.clone(), usage: Arc::default() };
+    let backups = Backups::new(kernel).await;
+    let sys = Sys { kernel: kernel.clone(), usage: Arc::default(), backups };
     let program = Program::InProcess(Arc::new(move |socket| {
         let sys = sys.clone();
         Box::pin(async move {
