@@ -5,11 +5,13 @@
 #![allow(clippy::unwrap_used, reason = "in a test's helper too, a panic is the failure")]
 
 mod access;
+mod backup;
 mod breaches;
 mod calls;
 mod command_call;
 mod command_status;
 mod commands;
+mod conformance;
 mod crashes;
 mod drill;
 mod durability;
@@ -19,12 +21,15 @@ mod limits;
 mod load;
 mod outages;
 mod plugins;
+mod records;
 mod reload;
 mod replace;
 mod serving;
 mod shorthand;
 mod stores;
 mod streams;
+mod systemd;
+mod tools;
 mod versions;
 mod watchdog;
 mod wire;

@@ -24,6 +24,11 @@ impl Context {
         Self { home }
     }
 
+    /// Whether `--home` or `AGENTSD_HOME` says where the home is.
+    pub fn names_a_home(&self) -> bool {
+        self.home.is_some() || std::env::var_os("AGENTSD_HOME").is_some_and(|dir| !dir.is_empty())
+    }
+
     /// The home of the daemon that runs, or else where this user's would.
     pub fn home(&self) -> Outcome<Home> {
         Home::for_client(self.home.as_deref()).map_err(|error| Failure::failed(error.message))

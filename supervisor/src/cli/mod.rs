@@ -6,6 +6,7 @@
 
 mod commands;
 pub mod context;
+pub mod destination;
 pub mod failure;
 pub mod human;
 pub mod interrupt;
@@ -20,7 +21,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{call, completions, config, drill, driver, init, reload, status, stop, syscalls};
+use commands::{
+    backup, call, check, completions, config, doctor, drill, driver, init, memory, metrics,
+    records, reload, restore, service, status, stop, syscalls, token,
+};
 use context::{Context, block_on};
 use failure::{Failure, Outcome};
 
@@ -55,19 +59,41 @@ enum Command {
     },
     /// Show the health of the drivers
     Status(status::Args),
+    /// Show what the daemon and its drivers have logged
+    Logs(records::DriverArgs),
+    /// Show what has happened: starts, deaths, replaces, reloads
+    Events(records::DriverArgs),
+    /// Show who made which call, and how it ended
+    Audit(records::AuditArgs),
+    /// Print the status as Prometheus metrics
+    Metrics,
+    /// Check the machine, the home and the daemon, and say how to mend what is wrong
+    Doctor(doctor::Args),
     /// Make one call and print its result
     Call(call::Args),
     /// List the calls and their arguments
     Syscalls(syscalls::Args),
-    /// Replace, restart, stop or start a driver
+    /// Replace, restart, stop, start or check a driver
     #[command(subcommand)]
     Driver(driver::Args),
     /// Kill, freeze and replace the drivers of a scratch daemon under load, and count the losses
     Drill(drill::Args),
+    /// Save the state and the configuration while the daemon serves
+    Backup(backup::Args),
+    /// Put a backup into an empty home
+    Restore(restore::Args),
+    /// Export or import an agent's memory
+    #[command(subcommand)]
+    Memory(memory::Action),
+    /// Rotate a token
+    #[command(subcommand)]
+    Token(token::Args),
     /// Make the daemon read its configuration again
     Reload,
     /// Stop the daemon, and wait until it is gone
     Stop,
+    /// Install the daemon as a systemd service, or remove it
+    Service(service::Args),
     /// Write a commented configuration file to start from
     Init,
     /// Check or print the configuration
@@ -94,13 +120,24 @@ fn dispatch(command: Command, context: &Context) -> Outcome<ExitCode> {
         Command::Serve { config } => return Ok(daemon::serve(context.daemon_home()?, config)),
         Command::Janitor { mark } => return Ok(daemon::janitor(&mark)),
         Command::Status(args) => block_on(status::run(args, context)),
+        Command::Logs(args) => block_on(records::logs(args, context)),
+        Command::Events(args) => block_on(records::events(args, context)),
+        Command::Audit(args) => block_on(records::audit(args, context)),
+        Command::Metrics => block_on(metrics::run(context)),
+        Command::Doctor(args) => block_on(doctor::run(args, context)),
         Command::Call(args) => block_on(call::run(args, context)),
         Command::Syscalls(args) => block_on(syscalls::run(args, context)),
         Command::Driver(driver::Args::Run { name }) => return driver::become_driver(&name),
+        Command::Driver(driver::Args::Check(args)) => block_on(check::run(args)),
         Command::Driver(driver::Args::Manage(action)) => block_on(driver::run(action, context)),
         Command::Drill(args) => block_on(drill::run(args)),
+        Command::Backup(args) => block_on(backup::run(args, context)),
+        Command::Restore(args) => block_on(restore::run(args, context)),
+        Command::Memory(action) => block_on(memory::run(action, context)),
+        Command::Token(args) => block_on(token::run(args, context)),
         Command::Reload => block_on(reload::run(context)),
         Command::Stop => block_on(stop::run(context)),
+        Command::Service(args) => service::run(args, context),
         Command::Init => init::run(context),
         Command::Config(args) => config::run(args, context),
         Command::Completions(args) => completions::run(&args),

@@ -1,0 +1,59 @@
+//! Checks of the daemon that runs.
+
+use agentsd_runtime::syscalls::sys::{DriverStatus, State};
+
+use super::{Facts, Finding, fault, fine, warning};
+use crate::cli::commands::restore::is_served;
+use crate::cli::failure::{Exit, Failure};
+use crate::cli::human;
+use crate::daemon::VERSION;
+
+pub fn daemon(facts: &Facts) -> Vec<Finding> {
+    let report = match &facts.report {
+        Ok(report) => report,
+        Err(failure) => return vec![unreachable(facts, failure)],
+    };
+    let (version, pid) = (&report.version, report.pid);
+    let running = if version == VERSION {
+        fine(format!("version {version}, pid {pid}, up {}", human::age(report.uptime_s)))
+    } else {
+        let text = format!("it is version {version}, and this command is {VERSION}");
+        warning(text, "restart the daemon when a short gap suits you")
+    };
+    let warnings = report.warnings.iter().map(|text| warning(text, "see `agentsd logs`"));
+    [running].into_iter().chain(warnings).collect()
+}
+
+pub fn drivers(facts: &Facts) -> Vec<Finding> {
+    facts.report.iter().flat_map(|report| &report.drivers).flat_map(driver).collect()
+}
+
+fn unreachable(facts: &Facts, Failure { exit, message }: &Failure) -> Finding {
+    match exit {
+        Exit::NoDaemon if is_served(&facts.home.state) => fault(
+            "one holds the state, and does not answer",
+            "if it is not just starting, restart it",
+        ),
+        Exit::NoDaemon => warning("none is running", "start one with `agentsd serve`"),
+        Exit::NotPermitted => warning(message, "run this as the daemon's user, or as root"),
+        _ => fault(message, "see the daemon's log"),
+    }
+}
+
+fn driver(driver: &DriverStatus) -> Vec<Finding> {
+    let DriverStatus { name, state, .. } = driver;
+    let reason = driver.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let text = format!("{name} is {state}{reason}");
+    let look = format!("see `agentsd status {name}` and `agentsd logs {name}`");
+    let health = match state {
+        _ if !driver.healthy => fault(text, &look),
+        State::Absent => warning(text, "give the machine what it lacks, or disable the driver"),
+        _ => fine(text),
+    };
+    let temporary = driver.temporary.then(|| {
+        let text = format!("{name} runs {} only for now", human::command(&driver.command));
+        warning(text, format!("to keep that, set `drivers.{name}.command`"))
+    });
+    let warnings = driver.warnings.iter().map(|text| warning(format!("{name}: {text}"), &look));
+    [health].into_iter().chain(warnings).chain(temporary).collect()
+}
