@@ -15,7 +15,7 @@ use crate::daemon::session::Receipt;
 /// All of it goes back in one frame.
 const ENTRIES: usize = 1024;
 const TOTAL_BYTES: usize = MIB / 2;
-pub const ENTRY_BYTES: usize = 64 * KIB;
+const ENTRY_BYTES: usize = 64 * KIB;
 
 #[derive(Clone, Default)]
 pub struct Kept(Arc<Mutex<BTreeMap<String, Entry>>>);
@@ -27,8 +27,26 @@ struct Entry {
 }
 
 impl Kept {
+    /// Serves `driver.keep`. `claim` gives so many of the descriptors that have come, if they have.
+    pub fn serve_keep(
+        &self,
+        args: &Payload,
+        claim: impl FnOnce(usize) -> Option<Vec<OwnedFd>>,
+    ) -> Result<()> {
+        // Claimed first, or the descriptors of a refused call would be taken for the next one's.
+        let count =
+            args.get("fds").and_then(|count| rmp_serde::from_slice(count).ok()).unwrap_or(0);
+        let descriptors = claim(count).ok_or_else(|| {
+            Error::invalid(format!("`fds` is {count}, and fewer descriptors came with the frame"))
+        })?;
+        if args.size() > ENTRY_BYTES {
+            return Err(Error::too_large(format!("one entry may have {} KiB", ENTRY_BYTES / KIB)));
+        }
+        self.keep(args.decode()?, args.size(), descriptors)
+    }
+
     /// Replaces what was kept under the name. `bytes` is the size of the call's arguments.
-    pub fn keep(
+    fn keep(
         &self,
         Keep { name, value, .. }: Keep,
         bytes: usize,

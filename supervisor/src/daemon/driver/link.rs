@@ -4,15 +4,14 @@
 use std::io;
 use std::sync::Arc;
 
-use agentsd_runtime::syscalls::control::{self, Forget, Keep};
-use agentsd_runtime::wire::limits::{DRIVER_FRAME, DRIVER_HELLO, KIB};
+use agentsd_runtime::syscalls::control::{self, Forget};
+use agentsd_runtime::wire::limits::{DRIVER_FRAME, DRIVER_HELLO};
 use agentsd_runtime::wire::{DescriptorReader, Frame, FrameReader, Outbox, Payload, ReadError};
 use agentsd_runtime::{Error, Result, text};
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Message;
-use super::kept::ENTRY_BYTES;
 use super::process::Surroundings;
 use crate::daemon::bus::Credentials;
 use crate::daemon::machine::{Event, ProcessId};
@@ -88,7 +87,9 @@ impl Link {
         self.pass_on().await;
         let frame = self.frames.next().await?;
         let result = match frame {
-            Frame::Call { name, args, .. } if name == control::KEEP => self.keep(&args),
+            Frame::Call { name, args, .. } if name == control::KEEP => {
+                self.surroundings.kept.serve_keep(&args, |count| self.frames.source().take(count))
+            }
             Frame::Call { name, args, .. } if name == control::FORGET => {
                 args.decode().map(|Forget { name }| self.surroundings.kept.forget(&name))
             }
@@ -112,19 +113,6 @@ impl Link {
             let frames = std::mem::take(&mut self.batch);
             self.surroundings.driver.send(Message::Frames(self.process, frames, permit));
         }
-    }
-
-    fn keep(&mut self, args: &Payload) -> Result<()> {
-        // Claimed first, or the descriptors of a refused call would be taken for the next one's.
-        let count =
-            args.get("fds").and_then(|count| rmp_serde::from_slice(count).ok()).unwrap_or(0);
-        let descriptors = self.frames.source().take(count).ok_or_else(|| {
-            Error::invalid(format!("`fds` is {count}, and fewer descriptors came with the frame"))
-        })?;
-        if args.size() > ENTRY_BYTES {
-            return Err(Error::too_large(format!("one entry may have {} KiB", ENTRY_BYTES / KIB)));
-        }
-        self.surroundings.kept.keep(args.decode::<Keep>()?, args.size(), descriptors)
     }
 
     async fn session(&mut self) -> Result<&Intake> {

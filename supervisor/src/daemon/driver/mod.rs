@@ -14,6 +14,8 @@ use std::sync::Arc;
 use agentsd_runtime::syscalls::sys::DriverStatus;
 use agentsd_runtime::wire::Frame;
 use agentsd_runtime::{Error, Result};
+pub use kept::Kept;
+pub use output::Output;
 pub use process::Launcher;
 use ractor::{Actor, ActorCell, ActorId, ActorRef};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};

@@ -34,6 +34,15 @@ impl Children {
         Known { children: self.clone(), pid }
     }
 
+    /// Returns once every stray is gone, and all that it had started.
+    pub async fn sweep_to_the_end(&self) {
+        let own = self.known().len();
+        self.sweep();
+        while self.known().len() > own {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+
     fn sweep(&self) {
         let mut strays = list();
         strays.retain(|pid| !self.known().contains(pid));

@@ -23,6 +23,8 @@ use crate::config;
 pub enum Args {
     #[command(flatten)]
     Manage(Action),
+    /// Check that a program behaves as a driver must. Needs no daemon
+    Check(super::check::Args),
     /// Be a built-in driver's process. The daemon starts this itself
     Run { name: String },
 }
