@@ -135,7 +135,9 @@ impl Directory {
             Credentials::User { uid, .. } => {
                 let cure = match role {
                     Role::Agent => format!("or add the user to `agents.{name}.users`"),
-                    _ => "as root or the daemon's user can".to_owned(),
+                    _ => "as root or the daemon's user can. For the status of the system service, \
+                          it is enough to be in its group"
+                        .to_owned(),
                 };
                 return Err(Error::denied(format!(
                     "user {uid} gave no token for `{name}`; send the one in state/tokens/{name}, {cure}"
