@@ -173,3 +173,27 @@ async fn an_agent_that_leaves_with_answers_unread_gets_its_budget_back() {
     assert_eq!(puppet.client.call(read("big")).await.unwrap().size, 8 * MIB as u64);
     until_open(&daemon, "fs", 0).await;
 }
+
+#[tokio::test]
+async fn answers_that_come_all_at_once_far_past_the_budget_end_in_busy() {
+    let (daemon, puppet) = stage("ping_timeout: 60s").await;
+    let mut hoarder = daemon.raw().await;
+    for id in 1..=48 {
+        let steps = [Step::wait_for("go"), Step::Pad(8 * MIB)];
+        hoarder.send(&("call", id, "puppet.long", script("large", &steps))).await;
+    }
+    puppet.until_attempt("large", 48).await;
+    puppet.raise("go");
+    until_answered(&daemon, 48).await;
+    the_other_agent_is_served(&daemon).await;
+
+    let mut dropped = 0;
+    for _ in 0..48 {
+        if let Frame::Answer { result: failure @ Err(_), .. } = hoarder.next().await {
+            mentions(fails(failure, Code::Busy), &["ran", "64 MiB"]);
+            dropped += 1;
+        }
+    }
+    assert!((1..48).contains(&dropped), "{dropped} were dropped");
+    hoarder.is_quiet().await;
+}

@@ -2,8 +2,9 @@
 
 use agentsd_runtime::Code;
 use agentsd_runtime::syscalls::sys::State;
-use agentsd_tests::fails;
-use agentsd_tests::puppet::{Kind, Puppet, Step, stage};
+use agentsd_runtime::wire::Options;
+use agentsd_tests::puppet::{CONFIG, Kind, Puppet, Step, stage};
+use agentsd_tests::{Daemon, fails};
 
 use crate::load::Load;
 
@@ -87,4 +88,24 @@ async fn two_killers_at_once_are_both_found() {
     fails(second.finish().await, Code::Interrupted);
     puppet.raise("over");
     between.finish().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_killer_in_the_queue_of_a_serial_driver_fails_alone() {
+    let daemon = Daemon::start(&CONFIG.replace("$PUPPET", "$PUPPET, --serial")).await;
+    let puppet = Puppet::of(&daemon).await;
+    let mut calls = Vec::new();
+    for number in 0..40 {
+        let step = if number == 5 { Step::Exit } else { Step::Sleep(5) };
+        calls.push(puppet.send(Kind::Repeatable, "queued", &[step], Options::default()).await);
+    }
+    fails(calls.remove(5).finish().await, Code::Interrupted);
+    for call in calls {
+        call.finish().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_kills_its_driver_after_its_first_items_fails_alone() {
+    only_the_killer_fails(&[Step::Items { until: 2, bytes: 0 }, Step::Exit]).await;
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use agentsd_runtime::Code;
 use agentsd_runtime::syscalls::sys::{self, State};
 use agentsd_runtime::wire::Options;
-use agentsd_tests::puppet::{Kind, Note, Puppet, Step, stage};
-use agentsd_tests::{Daemon, fails, mentions, process, programs};
+use agentsd_tests::process::{self, Signal};
+use agentsd_tests::puppet::{Kind, Note, Puppet, Step, flag, stage};
+use agentsd_tests::{Daemon, fails, mentions, programs, until_some};
 use serde_json::json;
 
 use crate::load::Load;
@@ -60,9 +61,7 @@ async fn short_calls_finish_on_the_old_process_while_repeatable_and_new_ones_wai
         let held = puppet.send(Kind::Once, "held", &[], Options::default()).await;
         let status = until_open(&daemon, "puppet", 3).await;
         assert_eq!((status.state, status.healthy), (State::Replacing, true));
-        let starts =
-            puppet.notes().into_iter().filter(|note| matches!(note, Note::Starting { .. }));
-        assert_eq!(starts.count(), 1, "the new process started before the old one let go");
+        assert_eq!(puppet.starts().len(), 1, "the new process started before the old one let go");
         puppet.raise("go");
         held
     };
@@ -212,4 +211,66 @@ async fn a_replaced_driver_outlives_the_daemons_idle_threads() {
     let before = pids(&daemon).await;
     tokio::time::sleep(Duration::from_secs(13)).await;
     assert_eq!(pids(&daemon).await, before);
+}
+
+#[tokio::test]
+async fn appends_sent_without_waiting_keep_their_order_through_replaces() {
+    let daemon = Daemon::with_defaults().await;
+    let client = daemon.client().await;
+    let lines: Vec<_> = (0..3000).map(|number| format!("{number}\n")).collect();
+    let mut calls = Vec::new();
+    for batch in lines.chunks(1000) {
+        for line in batch {
+            calls.push(client.open(append("log", line.as_str())).await.unwrap());
+        }
+        daemon.replace("fs", "").await.unwrap();
+    }
+    for call in calls {
+        call.finish().await.unwrap();
+    }
+    assert!(daemon.read("workspaces/default/log") == lines.concat());
+}
+
+#[tokio::test]
+async fn a_crash_during_the_drain_hands_over_at_once() {
+    let (daemon, puppet) = stage("drain_timeout: 1h").await;
+    let pid = daemon.replace("puppet", "$PUPPET --never-drains").await.unwrap().pid.unwrap();
+    let open = puppet.begin(Kind::Repeatable, "open", &[Step::Idle.at_first()]).await;
+    let (replaced, ()) = tokio::join!(daemon.replace("puppet", SECOND), async {
+        puppet.until_noted(Note::Draining { pid }).await;
+        process::signal(pid, Signal::KILL);
+    });
+    replaced.unwrap();
+    assert_eq!(open.finish().await.unwrap().version, "2");
+}
+
+#[tokio::test]
+async fn a_replacement_that_is_killed_as_it_starts_fails_no_call() {
+    let (daemon, puppet) = stage("start_timeout: 1h").await;
+    let load = Load::on(&puppet, Kind::Once).await;
+    puppet.raise(flag::SLOW);
+    let (replaced, ()) = tokio::join!(daemon.replace("puppet", SECOND), async {
+        let second = until_some("a second start", async || puppet.starts().get(1).copied()).await;
+        process::signal(second, Signal::KILL);
+        puppet.lower(flag::SLOW);
+    });
+    mentions(replaced.unwrap_err().message, &["SIGKILL"]);
+    assert_eq!(version(&puppet).await, "1");
+    load.finish().await;
+}
+
+#[tokio::test]
+async fn a_long_call_on_the_old_process_can_still_be_cancelled_or_interrupted() {
+    let (daemon, puppet) = stage("stable_after: 1h").await;
+    let old = daemon.pid_of("puppet").await;
+    let cancelled = puppet.begin(Kind::Long, "cancelled", &[Step::Idle]).await;
+    let fatal = puppet.begin(Kind::Long, "fatal", &[Step::wait_for("go"), Step::Exit]).await;
+    let new = daemon.replace("puppet", SECOND).await.unwrap().pid.unwrap();
+
+    cancelled.0.cancel();
+    puppet.until_noted(Note::Cancelled { tag: "cancelled".into() }).await;
+    puppet.raise("go");
+    fails(fatal.finish().await, Code::Interrupted);
+    assert!(!process::is_alive(old));
+    assert_eq!(daemon.pid_of("puppet").await, new, "the old process's death was held against it");
 }

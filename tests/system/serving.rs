@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 
 use agentsd_runtime::Code;
 use agentsd_runtime::client::Client;
+use agentsd_runtime::syscalls::sys::State;
 use agentsd_tests::process::{self, Signal};
 use agentsd_tests::puppet::{self, Kind, Note, Puppet, Step, stage};
 use agentsd_tests::{Daemon, Running, Site, fails, mentions, until};
@@ -191,4 +192,15 @@ async fn off_a_terminal_it_prints_only_its_log() {
     let log = site.read("daemon.log");
     mentions(&log, &[site.home().socket.to_str().unwrap()]);
     assert!(!log.contains("Ctrl-C") && !log.contains('\x1b'), "{log}");
+}
+
+#[tokio::test]
+async fn a_replace_that_waits_for_its_hello_does_not_keep_the_daemon_from_stopping() {
+    let (mut daemon, _) = stage("start_timeout: 1h").await;
+    let (replaced, ()) = tokio::join!(daemon.replace("puppet", "$PUPPET --mute"), async {
+        daemon.until_state("puppet", State::Replacing).await;
+        daemon.signal(Signal::TERM);
+    });
+    replaced.unwrap_err();
+    assert_eq!(daemon.until_ended().await.code(), Some(0));
 }

@@ -83,6 +83,12 @@ impl Puppet {
         until(&format!("{note:?}"), async || self.notes().contains(&note)).await;
     }
 
+    /// The processes that have been sent `driver.start`, in order.
+    pub fn starts(&self) -> Vec<u32> {
+        let pid = |note| if let Note::Starting { pid } = note { Some(pid) } else { None };
+        self.notes().into_iter().filter_map(pid).collect()
+    }
+
     /// Every arrival of a call, in order.
     pub fn all_attempts(&self) -> Vec<Attempt> {
         let attempt = |note| if let Note::Began(attempt) = note { Some(attempt) } else { None };
