@@ -61,6 +61,20 @@ async fn a_second_hello() {
 }
 
 #[tokio::test]
+async fn an_answer_behind_a_bad_frame_is_delivered_and_its_call_not_repeated() {
+    let (daemon, puppet) = stage("").await;
+    let pid = daemon.pid_of("puppet").await;
+    // One of these is the call's id on the puppet's socket.
+    let answers = (2..200).map(|half| framed(Payload::of(&json!(["ok", 2 * half, {}])).as_bytes()));
+    let frames = [framed(b"\xc1")].into_iter().chain(answers);
+    let both = Step::Garbage(frames.flatten().collect::<Vec<u8>>().into());
+    let call = agentsd_tests::puppet::script("answered", &[both, Step::Idle]);
+    daemon.raw().await.call(1, &Kind::Repeatable.call_of("puppet"), &call).await.unwrap();
+    daemon.until_renewed("puppet", pid).await;
+    assert_eq!(puppet.attempts("answered").len(), 1);
+}
+
+#[tokio::test]
 async fn a_second_answer_reaches_nobody_and_is_no_breach() {
     let (daemon, puppet) = stage("").await;
     let mut connection = daemon.raw().await;

@@ -146,6 +146,18 @@ async fn closing_only_the_sending_half_lets_the_calls_finish() {
 }
 
 #[tokio::test]
+async fn closing_the_sending_half_cancels_an_upload_that_has_not_ended() {
+    let daemon = Daemon::with_defaults().await;
+    let mut connection = daemon.raw().await;
+    connection.send(&("call", 1, "fs.write", json!({"path": "cut"}))).await;
+    connection.send(&("item", 1, json!({"data": "half"}))).await;
+    connection.writer.close().await;
+    fails(connection.answer(1).await, Code::Cancelled);
+    connection.is_closed().await;
+    assert!(!daemon.path("workspaces/default/cut").exists());
+}
+
+#[tokio::test]
 async fn appends_sent_without_waiting_land_in_the_order_sent() {
     let daemon = Daemon::with_defaults().await;
     let client = daemon.client().await;

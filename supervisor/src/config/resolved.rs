@@ -46,7 +46,7 @@ pub struct DriverConfig {
     pub agent: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AgentConfig {
     pub whitelist: Whitelist,
     pub grant: Grant,

@@ -18,7 +18,7 @@ use super::machine::Command;
 use super::records::Hook;
 use super::session::Services;
 use super::version::{Program, Setup, Version, Versions};
-use crate::config::{Config, DriverConfig};
+use crate::config::{Config, DriverConfig, Supervision};
 
 pub struct Kernel {
     pub began: Instant,
@@ -94,7 +94,8 @@ impl Kernel {
         }
         let first =
             if config.enabled { Command::Start } else { Command::Stop { reason: DISABLED.into() } };
-        let (driver, started) = self.attach(name, version, first).await?;
+        let (driver, started) =
+            self.attach(name, version, self.config().supervision, first).await?;
         self.members().insert(name.to_owned(), Member { driver, config: config.clone() });
         Ok(started)
     }
@@ -104,12 +105,13 @@ impl Kernel {
         &self,
         name: &str,
         version: Arc<Version>,
+        tuning: Supervision,
         first: Command,
     ) -> Result<(Driver, impl Future<Output = Result<()>> + use<>)> {
         let blueprint = Blueprint {
             name: name.to_owned(),
             version,
-            tuning: self.config().supervision,
+            tuning,
             state_dir: self.state_dir(name),
             services: self.services.clone(),
             launcher: self.launcher.clone(),

@@ -11,7 +11,7 @@ use agentsd_runtime::{Error, Grant, Result, text};
 use rustc_hash::FxHashMap;
 use subtle::ConstantTimeEq;
 
-use super::{Role, policy};
+use super::policy::{self, OBSERVERS, Role};
 use crate::config::{AgentConfig, Whitelist};
 use crate::daemon::account::Account;
 use crate::daemon::driver::{self, Driver};
@@ -44,6 +44,7 @@ pub(super) struct Route {
 }
 
 /// An agent, or the operator, with its token.
+#[derive(Default)]
 pub struct Enrolment {
     pub config: AgentConfig,
     pub token: String,
@@ -71,7 +72,8 @@ pub enum Proof {
 
 impl Directory {
     /// Replaces the agents. Sessions stay open, unless what admitted them is gone.
-    pub fn enrol(&mut self, enrolments: BTreeMap<String, Enrolment>) {
+    pub fn enrol(&mut self, mut enrolments: BTreeMap<String, Enrolment>) {
+        enrolments.insert(OBSERVERS.to_owned(), Enrolment::default());
         for (name, agent) in self.agents.extract_if(|name, _| !enrolments.contains_key(name)) {
             agent.evict(|_, _| true, &format!("the agent `{name}` has left the configuration"));
         }
@@ -113,14 +115,17 @@ impl Directory {
         &self,
         name: &str,
         credentials: &Credentials,
-    ) -> Result<(Arc<Account>, Role, Proof)> {
-        let agent = self.agents.get(name).ok_or_else(|| Error::denied(self.no_such_agent(name)))?;
-        let role = if name == OPERATOR { Role::Operator } else { Role::Agent };
-        let (role, proof) = match *credentials {
+    ) -> Result<(Arc<Account>, Proof)> {
+        let may_observe = matches!(credentials, Credentials::User { may_observe: true, .. });
+        let name = if may_observe && name == OPERATOR { OBSERVERS } else { name };
+        let role = Role::of(name);
+        let agent = self.agents.get(name).filter(|_| may_observe || role != Role::Observer);
+        let agent = agent.ok_or_else(|| Error::denied(self.no_such_agent(name)))?;
+        let proof = match *credentials {
             Credentials::Token(ref token)
                 if token.as_bytes().ct_eq(agent.token.as_bytes()).into() =>
             {
-                (role, Proof::Token)
+                Proof::Token
             }
             Credentials::Token(_) => {
                 return Err(Error::denied(format!(
@@ -128,10 +133,8 @@ impl Directory {
                      daemon's home"
                 )));
             }
-            Credentials::User { uid, .. } if agent.users.contains(&uid) => (role, Proof::User(uid)),
-            Credentials::User { may_observe: true, .. } if role == Role::Operator => {
-                (Role::Observer, Proof::Other)
-            }
+            Credentials::User { uid, .. } if agent.users.contains(&uid) => Proof::User(uid),
+            Credentials::User { .. } if role == Role::Observer => Proof::Other,
             Credentials::User { uid, .. } => {
                 let cure = match role {
                     Role::Agent => format!("or add the user to `agents.{name}.users`"),
@@ -143,15 +146,15 @@ impl Directory {
                     "user {uid} gave no token for `{name}`; send the one in state/tokens/{name}, {cure}"
                 )));
             }
-            Credentials::Driver => (Role::Agent, Proof::Other),
+            Credentials::Driver => Proof::Other,
         };
-        Ok((agent.account.clone(), role, proof))
+        Ok((agent.account.clone(), proof))
     }
 
     /// Enters a session, if it still may be and its agent has room for one.
     pub fn open_session(&mut self, peer: Arc<Peer>, credentials: &Credentials) -> Result<()> {
         let name = &peer.account.name;
-        let (_, _, proof) = self.authenticate(name, credentials)?;
+        let (_, proof) = self.authenticate(name, credentials)?;
         let room = |agent: &&mut Agent| agent.sessions.len() < AGENT_CONNECTIONS;
         let agent = self.agents.get_mut(name).filter(room).ok_or_else(|| {
             Error::busy(format!("`{name}` is at its limit of {AGENT_CONNECTIONS} connections"))
@@ -199,15 +202,11 @@ impl Directory {
     /// The calls that `name` may make.
     pub fn calls_of(&self, name: &str) -> Vec<CallSpec> {
         let Some(agent) = self.agents.get(name) else { return Vec::new() };
-        let role = if name == OPERATOR { Role::Operator } else { Role::Agent };
-        self.calls()
-            .filter(|spec| policy::permit(agent, role, &spec.name).is_ok())
-            .cloned()
-            .collect()
+        self.calls().filter(|spec| policy::permit(agent, &spec.name).is_ok()).cloned().collect()
     }
 
     pub fn agent_statuses(&self) -> Vec<AgentStatus> {
-        let agents = self.agents.iter().filter(|(name, _)| *name != OPERATOR);
+        let agents = self.agents.iter().filter(|(name, _)| Role::of(name) == Role::Agent);
         let statuses =
             agents.collect::<BTreeMap<_, _>>().into_iter().map(|(name, agent)| AgentStatus {
                 name: name.clone(),
@@ -219,7 +218,7 @@ impl Directory {
     }
 
     pub fn no_such_agent(&self, name: &str) -> String {
-        let nearest = text::nearest(name, self.agents.keys().map(String::as_str));
+        let nearest = text::nearest(name, self.names());
         let cure = nearest.map_or_else(
             || "agents are named under `agents` in the configuration".to_owned(),
             |nearest| format!("did you mean `{nearest}`?"),
@@ -228,7 +227,13 @@ impl Directory {
     }
 
     pub fn check_agent(&self, name: &str) -> Result<()> {
-        self.agents.get(name).map(drop).ok_or_else(|| Error::not_found(self.no_such_agent(name)))
+        let known = self.names().find(|known| *known == name);
+        known.map(drop).ok_or_else(|| Error::not_found(self.no_such_agent(name)))
+    }
+
+    /// Those that have a token.
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.agents.keys().map(String::as_str).filter(|name| *name != OBSERVERS)
     }
 }
 

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use agentsd_runtime::{Error, Result};
 pub use directory::{Credentials, Directory, Enrolment};
-pub use policy::{AuthorizedCall, Role};
+pub use policy::AuthorizedCall;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 

@@ -20,6 +20,20 @@ pub enum Role {
     Observer,
 }
 
+/// The observers have a budget of their own, or one of them could use up the operator's. No agent can
+/// have this name.
+pub(super) const OBSERVERS: &str = "(group)";
+
+impl Role {
+    pub(super) fn of(name: &str) -> Self {
+        match name {
+            OPERATOR => Self::Operator,
+            OBSERVERS => Self::Observer,
+            _ => Self::Agent,
+        }
+    }
+}
+
 pub struct AuthorizedCall {
     pub call: NewCall,
     pub reply: Reply,
@@ -38,10 +52,10 @@ pub fn authorize(
         if let Some(spec) = spec {
             reply.describe(spec, &call.args);
         }
-        let peer = reply.peer();
-        let gone = || Error::denied(directory.no_such_agent(&peer.account.name));
-        let agent = directory.agents.get(&peer.account.name).ok_or_else(gone)?;
-        permit(agent, peer.role, &call.name).map(|()| (driver, agent))
+        let name = &reply.peer().account.name;
+        let gone = || Error::denied(directory.no_such_agent(name));
+        let agent = directory.agents.get(name).ok_or_else(gone)?;
+        permit(agent, &call.name).map(|()| (driver, agent))
     });
     match checked {
         Ok((driver, Agent { grant, grant_serial, .. })) => {
@@ -69,9 +83,9 @@ fn route<'a>(directory: &'a Directory, name: &str) -> Result<(&'a Driver, Option
     Ok((&route.driver, spec.transpose()?))
 }
 
-pub(super) fn permit(agent: &Agent, role: Role, call: &str) -> Result<()> {
+pub(super) fn permit(agent: &Agent, call: &str) -> Result<()> {
     let name = &agent.account.name;
-    let refusal = match (role, family_of(call) == sys::FAMILY) {
+    let refusal = match (Role::of(name), family_of(call) == sys::FAMILY) {
         (Role::Agent, false) => match agent.whitelist.decide(call) {
             Decision::Allowed => return Ok(()),
             Decision::Denied { pattern } => format!(

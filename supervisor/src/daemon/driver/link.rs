@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use agentsd_runtime::syscalls::control::{self, Forget};
 use agentsd_runtime::wire::limits::{DRIVER_FRAME, DRIVER_HELLO};
-use agentsd_runtime::wire::{DescriptorReader, Frame, FrameReader, Outbox, Payload, ReadError};
+use agentsd_runtime::wire::{
+    DescriptorReader, Frame, FrameReader, Malformed, Outbox, Payload, ReadError,
+};
 use agentsd_runtime::{Error, Result, text};
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -58,8 +60,18 @@ impl Link {
 
     pub async fn read_to_end(mut self) {
         let end = loop {
-            if let Err(end) = self.read().await {
-                break end;
+            match self.read().await {
+                Ok(()) => {}
+                // Its length was sound, so answers may follow, of calls that must not run again.
+                Err(ReadError::Malformed(cause)) if !matches!(cause, Malformed::TooLong { .. }) => {
+                    self.pass_on().await;
+                    let garbage =
+                        Event::Garbage { process: self.process, cause: cause.to_string() };
+                    self.surroundings
+                        .driver
+                        .send(Message::Event(garbage, permit(&self.batches).await));
+                }
+                Err(end) => break end,
             }
             self.frames.set_limits(DRIVER_FRAME);
             if !self.frames.has_frame() {
@@ -78,11 +90,15 @@ impl Link {
     }
 
     async fn read(&mut self) -> Result<(), ReadError> {
-        let (kind, id) = self.frames.heading().await?;
-        if id % 2 == 0 || matches!(kind, "ok" | "err" | "hello") {
-            self.batch.push(self.frames.next().await?);
-            return Ok(());
-        }
+        let id = match self.frames.heading().await {
+            Ok((kind, id)) if id % 2 == 1 && !matches!(kind, "ok" | "err" | "hello") => id,
+            // A malformed frame is reported by reading it, which also gets past it.
+            Ok(_) | Err(ReadError::Malformed(_)) => {
+                self.batch.push(self.frames.next().await?);
+                return Ok(());
+            }
+            Err(end) => return Err(end),
+        };
         // What follows may wait, and what came before must not wait with it.
         self.pass_on().await;
         let frame = self.frames.next().await?;

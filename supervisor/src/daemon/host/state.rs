@@ -64,8 +64,7 @@ impl StateFolder {
 
     /// Gives each agent and the operator a token, keeping those that they have.
     pub fn enrol(&self, config: &Config) -> anyhow::Result<BTreeMap<String, Enrolment>> {
-        let (whitelist, grant, users) = Default::default();
-        let operator = (OPERATOR.to_owned(), AgentConfig { whitelist, grant, users });
+        let operator = (OPERATOR.to_owned(), AgentConfig::default());
         let mut enrolments = BTreeMap::new();
         for (name, config) in config.agents.clone().into_iter().chain([operator]) {
             let file = self.home.token_file(&name);

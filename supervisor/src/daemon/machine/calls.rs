@@ -191,6 +191,15 @@ impl Calls {
         self.abandon(id, error, links, turn);
     }
 
+    /// An upload that can no longer be ended would stay open for ever.
+    pub fn on_caller_silent(&mut self, id: CallId, links: &Links, turn: &mut Turn<'_>) {
+        let Some(call) = self.open.get(&id) else { return };
+        if call.flow.awaits_upload(call.traits.paced_upload && call.traits.long) {
+            let message = format!("the upload to {} stopped without its `end`", call.name);
+            self.abandon(id, Error::cancelled(message), links, turn);
+        }
+    }
+
     pub fn set_congested(&mut self, agent: AgentId, congested: bool, turn: &mut Turn<'_>) {
         self.lanes.lane(agent).congested = congested;
         if !congested {

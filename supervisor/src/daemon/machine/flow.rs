@@ -110,6 +110,10 @@ impl Flow {
         }
     }
 
+    pub fn awaits_upload(&self, is_expected: bool) -> bool {
+        !self.upload_ended && (is_expected || self.has_uploaded || !self.uploads.is_empty())
+    }
+
     pub fn on_upload_credit(&mut self, count: u64) {
         self.upload_credit = self.upload_credit.map(|credit| credit.saturating_add(count));
     }

@@ -98,6 +98,7 @@ impl Machine {
             Event::More { call, count } => calls.on_credit(call, count, turn),
             Event::Taken { call } => calls.on_taken(call, turn),
             Event::Cancel { call } => calls.on_cancel(call, links, turn),
+            Event::CallerSilent { call } => calls.on_caller_silent(call, links, turn),
             Event::Congested { agent, congested } => calls.set_congested(agent, congested, turn),
             Event::SessionEnded { session } => links.tell_session_ended(session, turn),
             Event::Frame { process, frame } => {

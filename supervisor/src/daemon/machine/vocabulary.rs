@@ -49,6 +49,10 @@ pub enum Event {
     Cancel {
         call: CallId,
     },
+    /// The caller has closed its sending half, and still waits for the answer.
+    CallerSilent {
+        call: CallId,
+    },
     /// Whether the agent has too many answers unread.
     Congested {
         agent: AgentId,

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::account::{Account, Charge};
-use super::bus::{Bus, Credentials, Role};
+use super::bus::{Bus, Credentials};
 use super::machine::{CallId, Event, NewCall};
 use super::records::Records;
 
@@ -39,7 +39,6 @@ pub struct Services {
 pub struct Peer {
     pub id: u64,
     pub account: Arc<Account>,
-    pub role: Role,
     records: Records,
     actor: ActorRef<Message>,
     /// This connection's part of the agent's unread answers.
@@ -83,10 +82,10 @@ impl Peer {
         let asked =
             bus.ask(move |directory| (directory.authenticate(&agent, &credentials), credentials));
         let (admitted, credentials) = asked.await?;
-        let (account, role, _) = admitted?;
+        let (account, _) = admitted?;
 
         let (opened, peer) = oneshot::channel();
-        let arguments = Arguments { services: services.clone(), account, role, outbox, opened };
+        let arguments = Arguments { services: services.clone(), account, outbox, opened };
         let failed = || Error::unavailable("the daemon is stopping");
         Actor::spawn_linked(None, SessionActor, arguments, parent).await.map_err(|_| failed())?;
         let peer: Arc<Self> = peer.await.map_err(|_| failed())?;
@@ -149,7 +148,12 @@ impl Session {
                 }
                 self.outbox.send_with(frame, receipt);
             }
-            Message::Finish => self.finishing = true,
+            Message::Finish => {
+                self.finishing = true;
+                for open in self.open.values() {
+                    self.bus.follow(&open.family, Event::CallerSilent { call: open.id }, None);
+                }
+            }
             Message::Close(why) => return Err(why),
         }
         if self.finishing && self.open.is_empty() { Err(None) } else { Ok(()) }
@@ -239,7 +243,6 @@ struct SessionActor;
 struct Arguments {
     services: Services,
     account: Arc<Account>,
-    role: Role,
     outbox: Outbox<Receipt>,
     opened: oneshot::Sender<Arc<Peer>>,
 }
@@ -253,11 +256,10 @@ impl Actor for SessionActor {
     async fn pre_start(
         &self,
         actor: ActorRef<Message>,
-        Arguments { services: Services { bus, records }, account, role, outbox, opened }: Arguments,
+        Arguments { services: Services { bus, records }, account, outbox, opened }: Arguments,
     ) -> Result<Self::State, ActorProcessingErr> {
         let id = SESSIONS.fetch_add(1, Relaxed);
-        let peer =
-            Arc::new(Peer { id, account, role, records, actor, unread: AtomicUsize::new(0) });
+        let peer = Arc::new(Peer { id, account, records, actor, unread: AtomicUsize::new(0) });
         opened.send(peer.clone()).map_err(|_| "nobody waits for the session")?;
         Ok(Some(Session { peer, bus, outbox, open: FxHashMap::default(), finishing: false }))
     }

@@ -19,6 +19,7 @@ use super::driver::Driver;
 use super::kernel::Kernel;
 use super::machine::Command;
 use super::version::{Program, Setup, Version};
+use crate::config::Supervision;
 
 #[derive(Clone)]
 struct Sys {
@@ -44,6 +45,9 @@ pub async fn attach(kernel: &Arc<Kernel>) -> Result<Driver> {
         })
     }));
     let version = Version::unpinned(vec![sys::FAMILY.to_owned()], Setup::default(), program);
-    let (driver, started) = kernel.attach(sys::FAMILY, Arc::new(version), Command::Start).await?;
+    // Timeouts that are set too short must not cost the operator the calls that mend them.
+    let tuning = Supervision::default();
+    let (driver, started) =
+        kernel.attach(sys::FAMILY, Arc::new(version), tuning, Command::Start).await?;
     started.await.map(|()| driver)
 }
