@@ -43,6 +43,8 @@ async fn the_unit_is_hardened_and_leaves_room_for_a_sandbox() {
     // Commands of the unit run under the same rules as whatever the daemon starts.
     let trials = [
         "unshare --map-root-user --mount --pid --net --fork --mount-proc mount -t tmpfs t /tmp",
+        // Landlock's first call. A kernel may lack it, but the unit must not answer EPERM.
+        "perl -e 'exit(syscall(444, 0, 0, 1) < 0 && $$! == 1)'",
         "sh -c 'test -w /sys/fs/cgroup/system.slice/agentsd.service/cgroup.subtree_control'",
         "sh -c 'test \"$SECRET\" = hush'",
     ];
