@@ -105,7 +105,7 @@ async fn each_broken_promise_of_a_built_in_driver_fails_its_own_check() {
             "did not answer fs.read",
             "if frame[0] == 'cancel': frame[1] = 998",
         ),
-        ("memory", &["durability"], "after SIGKILL", starts_afresh),
+        ("memory", &["durability", "repeat"], "after SIGKILL", starts_afresh),
         ("fs", &["cursor", "moved"], "an item twice", "context.pop('cursor', None)"),
         (
             "timer",

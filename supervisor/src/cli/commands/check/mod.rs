@@ -1,6 +1,6 @@
 //! `agentsd driver check`: the conformance suite. It plays the daemon's part, and needs no daemon.
 //!
-//! Each check starts processes of its own on an empty state folder, so one fault fails one check.
+//! Each check starts processes of its own on an empty state folder, so a failure does not spread.
 
 mod bench;
 mod checks;

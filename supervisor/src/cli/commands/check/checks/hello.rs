@@ -69,7 +69,8 @@ fn check_shape(schema: &Value) -> Result<()> {
     ensure!(schema.is_object() || schema.is_boolean(), "it is not a schema");
     if let Some(types) = schema.get("type") {
         let types = types.as_array().map_or(std::slice::from_ref(types), Vec::as_slice);
-        if let Some(unknown) = types.iter().find(|kind| !TYPES.iter().any(|known| kind == &known)) {
+        let is_known = |kind: &Value| kind.as_str().is_some_and(|kind| TYPES.contains(&kind));
+        if let Some(unknown) = types.iter().find(|kind| !is_known(kind)) {
             let unknown = unknown.as_str().map_or_else(|| unknown.to_string(), str::to_owned);
             bail!("the type {} is none of {}", quote(&unknown), TYPES.join(", "));
         }

@@ -94,7 +94,7 @@ async fn repeats_harmlessly(bench: &Bench) -> Verdict {
 
     let is_gone = async |driver: &mut Subject<'_>| Ok(!is_set(driver).await?);
     repeat::across_a_crash(bench, driver, Cancel { id: set.id }, is_gone).await?;
-    passed("a timer that is set or cancelled again after SIGKILL is so once")
+    passed("a set or a cancel that is repeated after SIGKILL takes effect once")
 }
 
 /// Events that nobody has acknowledged.
