@@ -1,30 +1,20 @@
-//! The `memory.*` calls, and their limits.
+//! The `memory.*` calls.
 
 use agentsd_runtime::driver::Call;
 use agentsd_runtime::syscalls::memory::{
-    Delete, Deleted, Handlers, Keys, List, Read, Stored, Write, Written,
+    Delete, Deleted, Handlers, KEY_BYTES, Keys, LONGEST_TTL, List, Read, Stored, VALUE, Write,
+    Written,
 };
 use agentsd_runtime::wire::Payload;
-use agentsd_runtime::wire::limits::{CLIENT_FRAME, FrameLimits, KIB, RESULT_DATA};
 use agentsd_runtime::{Any, Error, Result, text};
 
 use crate::Memory;
 use crate::backend::{Backend, Put, Range};
 use crate::scope::Scope;
 
-const KEY_BYTES: usize = KIB;
 const DEFAULT_PAGE: usize = 1000;
 /// This many of the longest keys fit a frame.
 const LONGEST_PAGE: usize = 10_000;
-/// Past a century, a `ttl` is a mistake of units.
-const LONGEST_TTL: f64 = 100.0 * 365.25 * 24.0 * 3600.0;
-
-/// Whatever is stored must fit the answer to a read.
-const VALUE: FrameLimits = FrameLimits {
-    bytes: RESULT_DATA,
-    depth: CLIENT_FRAME.depth - 1,
-    values: CLIENT_FRAME.values - 16,
-};
 
 impl<B: Backend> Handlers for Memory<B> {
     async fn read(&self, args: Read, call: &mut Call<Read>) -> Result<Stored> {

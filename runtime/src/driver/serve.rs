@@ -17,6 +17,9 @@ use crate::wire::limits::{DRIVER_FRAME, GRANT_SLOTS, STREAM_WINDOW};
 use crate::wire::{Context, DriverHello, Frame, FrameReader, Outbox, PROTOCOL, Payload, ReadError};
 use crate::{Error, Grant, Result};
 
+/// The first answers of a long batch leave early, so the supervisor works on them meanwhile.
+const TURNS_PER_WRITE: u64 = 24;
+
 /// Serves `socket` until the supervisor closes it.
 pub async fn serve<D: Driver, Started: Future<Output = Result<D>>>(
     socket: UnixStream,
@@ -48,7 +51,10 @@ pub async fn serve<D: Driver, Started: Future<Output = Result<D>>>(
         tasks: JoinSet::new(),
         drain: None,
     };
-    loop {
+    for turn in 1_u64.. {
+        if turn % TURNS_PER_WRITE == 0 && frames.has_frame() {
+            tokio::task::yield_now().await;
+        }
         let frame = tokio::select! {
             biased;
             Some(Ok(id)) = server.tasks.join_next() => {
@@ -69,9 +75,10 @@ pub async fn serve<D: Driver, Started: Future<Output = Result<D>>>(
             }
             Ok(frame) => server.on_frame(frame),
             Err(ReadError::Malformed(cause)) => return Err(cause.into()),
-            Err(ReadError::Closed | ReadError::CutOff | ReadError::Io(_)) => return Ok(()),
+            Err(ReadError::Closed | ReadError::CutOff | ReadError::Io(_)) => break,
         }
     }
+    Ok(())
 }
 
 struct Server<D> {

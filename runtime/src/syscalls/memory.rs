@@ -1,6 +1,17 @@
 //! Durable keys and values, in the agent's own scope or in a shared one from its grant.
 
 use crate::Any;
+use crate::wire::limits::{CLIENT_FRAME, FrameLimits, KIB, RESULT_DATA};
+
+pub const KEY_BYTES: usize = KIB;
+/// Past a century, a `ttl` is a mistake of units.
+pub const LONGEST_TTL: f64 = 100.0 * 365.25 * 24.0 * 3600.0;
+/// Whatever is stored must fit the answer to a read, and the call that writes it back.
+pub const VALUE: FrameLimits = FrameLimits {
+    bytes: RESULT_DATA,
+    depth: CLIENT_FRAME.depth - 1,
+    values: CLIENT_FRAME.values - 32,
+};
 
 syscalls! {
     family "memory";

@@ -9,7 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::Malformed;
 use super::limits::{DRIVER_FRAME, FrameLimits};
 use super::scan::Scanner;
-use crate::{Error, Result};
+use crate::{Error, Result, text};
+
+/// More than any struct has fields.
+const ENTRIES_EXPLAINED: usize = 32;
+/// A cause may quote the value.
+const LONGEST_CAUSE: usize = 300;
 
 /// Exactly one well-formed value. Cloning shares the bytes.
 #[derive(Clone, PartialEq, Eq)]
@@ -42,21 +47,11 @@ impl Payload {
         Self(out.into_vec().into())
     }
 
+    /// For a map, the error names the key whose value is at fault.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        rmp_serde::from_slice(&self.0).or_else(|_| {
-            // Tracking the path is slow, so it waits until there is an error to explain.
-            let mut deserializer = rmp_serde::Deserializer::from_read_ref(&self.0);
-            serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
-                let cause = error.inner().to_string();
-                let cause = crate::text::clip(&cause, 300);
-                match error.path().iter().next() {
-                    Some(_) => {
-                        let path = crate::text::quote(&error.path().to_string());
-                        Error::invalid(format!("{path}: {cause}"))
-                    }
-                    None => Error::invalid(cause),
-                }
-            })
+        let decode = |length| rmp_serde::from_slice::<T>(&self.0[..length]);
+        decode(self.size()).map_err(|cause| {
+            self.explain(&cause.to_string(), &|length| Some(decode(length).err()?.to_string()))
         })
     }
 
@@ -110,6 +105,22 @@ impl Payload {
     #[must_use]
     pub fn detached(&self) -> Self {
         Self(Bytes::copy_from_slice(&self.0))
+    }
+
+    /// The entry at fault is the first with which the map's beginning fails as the whole does. A
+    /// deserializer that tracks its path would say so too, at the price of a second copy of the code
+    /// for every type, which was a fifth of the program.
+    fn explain(&self, cause: &str, fault_within: &dyn Fn(usize) -> Option<String>) -> Error {
+        let end_of = |value: &[u8]| value.as_ptr_range().end.addr() - self.0.as_ptr().addr();
+        let entries: Vec<_> = self.entries().take(ENTRIES_EXPLAINED).collect();
+        let sound = entries
+            .partition_point(|(_, value)| fault_within(end_of(value)).as_deref() != Some(cause));
+        let key = entries
+            .get(sound)
+            .and_then(|&(key, _)| key)
+            .filter(|_| !cause.starts_with("missing field"));
+        let key = key.map(|key| format!("{}: ", text::quote(key))).unwrap_or_default();
+        Error::invalid(format!("{key}{}", text::clip(cause, LONGEST_CAUSE)))
     }
 }
 

@@ -1,6 +1,8 @@
 use agentsd_runtime::Error;
+use agentsd_runtime::syscalls::fs;
 use agentsd_runtime::wire::limits::CLIENT_FRAME;
 use agentsd_runtime::wire::{Frame, Malformed, Payload, ReadError};
+use serde_json::json;
 
 use crate::{framed, read_all};
 
@@ -62,6 +64,19 @@ fn each_limit_holds_exactly() {
     let of_length = |length: usize| item(&[&[0xc6], &framed(&vec![0; length - 12])[..]].concat());
     assert!(decode(&of_length(limit)).is_ok());
     assert_eq!(decode(&of_length(limit + 1)), Err(Malformed::TooLong { length: limit + 1, limit }));
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_named() {
+    for (args, expected) in [
+        (json!({"path": 1, "offset": 0}), "`path`: "),
+        (json!({"path": "a", "offset": -1, "length": 1}), "`offset`: "),
+        (json!({"path": "a", "offset": 0, "stream": []}), "`stream`: "),
+        (json!({"offset": 0}), "missing field `path`"),
+    ] {
+        let message = Payload::of(&args).decode::<fs::Read>().unwrap_err().message;
+        assert!(message.starts_with(expected), "{message}");
+    }
 }
 
 #[test]

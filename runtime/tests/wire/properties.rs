@@ -27,19 +27,21 @@ fn value() -> impl Strategy<Value = Value> {
 }
 
 fn frame() -> impl Strategy<Value = Frame> {
-    (0..8, any::<u64>(), 0..64_u32, ".{0,20}", value()).prop_map(|(kind, id, shift, name, value)| {
-        let (id, value) = (id >> shift, Payload::of(&[value]));
-        match kind {
-            0 => Frame::Hello(value),
-            1 => Frame::Call { id, name, args: value.clone(), extra: Some(value) },
-            2 => Frame::Item { id, value, cursor: None },
-            3 => Frame::End { id },
-            4 => Frame::Answer { id, result: Ok(value) },
-            5 => Frame::Answer { id, result: Err(Error::io(name)) },
-            6 => Frame::Cancel { id },
-            _ => Frame::More { id, count: id },
-        }
-    })
+    (0..8, any::<u64>(), 0..64_u32, ".{0,20}", value()).prop_map(
+        |(kind, id, shift, name, value)| {
+            let (id, value) = (id >> shift, Payload::of(&[value]));
+            match kind {
+                0 => Frame::Hello(value),
+                1 => Frame::Call { id, name, args: value.clone(), extra: Some(value) },
+                2 => Frame::Item { id, value, cursor: None },
+                3 => Frame::End { id },
+                4 => Frame::Answer { id, result: Ok(value) },
+                5 => Frame::Answer { id, result: Err(Error::io(name)) },
+                6 => Frame::Cancel { id },
+                _ => Frame::More { id, count: id },
+            }
+        },
+    )
 }
 
 fn cuts() -> impl Strategy<Value = Vec<usize>> {

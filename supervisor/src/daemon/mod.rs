@@ -45,7 +45,7 @@ use crate::config;
 
 // `agentsd driver check` borrows these, so that it treats a driver just as the daemon does.
 #[rustfmt::skip]
-pub(crate) use {driver::{Kept, Output}, host::children::Children, machine::Catalog};
+pub(crate) use {driver::{Kept, Output}, host::children::Children, machine::{Catalog, check_frame}};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -22,7 +22,7 @@ impl Contexts {
         let is_known = slot.is_some_and(|slot| self.0.insert(slot, serial) == Some(serial));
         let peer = caller.reply.peer();
         // Of one width, so that keys sort by age and a store appends them.
-        let key = [mark, "-", &hex::encode(attempt.call.0.to_be_bytes())].concat();
+        let key = format!("{mark}-{:012x}", attempt.call.0);
         let context = Payload::of(&Context {
             agent: &peer.account.name,
             grant: (!is_known).then_some(Cow::Borrowed(&*caller.grant)),

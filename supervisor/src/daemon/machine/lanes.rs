@@ -14,7 +14,7 @@ use super::{AgentId, CallId};
 /// Calls with a deadline that one agent may have at the driver: enough to fill a group commit.
 pub const SHORT_CALLS: usize = 256;
 /// Each may answer with a whole frame, whether or not the agent reads it.
-pub const LARGE_CALLS: usize = 8;
+pub const LARGE_CALLS: usize = 6;
 /// How far one agent may run ahead of a driver that serves one call at a time.
 const UNREAD_CALLS_IF_SERIAL: usize = 8;
 const UNREAD_BYTES: usize = MIB;

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::syscalls::control;
-use agentsd_runtime::wire::limits::{CURSOR_BYTES, ITEM_BYTES};
 use agentsd_runtime::wire::{Frame, Payload};
 use agentsd_runtime::{Code, Result, text};
 
+use super::breach::check_frame;
 use super::death::{Blame, Death};
 use super::patience::Patience;
 use super::{Catalog, Effect, Exit, ProcessId, Turn};
@@ -252,29 +252,11 @@ impl Links {
 
 impl Link {
     fn check(&self, frame: &Frame) -> Result<(), String> {
-        let id = frame.id();
-        let fault = match frame {
-            Frame::Hello(_) if self.catalog.is_none() => return Ok(()),
-            Frame::Hello(_) => "it said hello twice".to_owned(),
-            _ if self.catalog.is_none() => "its first frame was not a hello".to_owned(),
-            Frame::Call { .. } | Frame::End { .. } | Frame::Cancel { .. } => {
-                format!("it used the even id {id} for a call of its own")
-            }
-            _ if id == 0 || id % 2 == 1 || id > self.last_id => {
-                format!("it sent a frame for the id {id}, which no call had")
-            }
-            Frame::Answer { result: Ok(result), .. } if !result.is_map() => {
-                "it sent a result that is not a map".to_owned()
-            }
-            Frame::Item { value, .. } if value.size() > ITEM_BYTES => {
-                format!("it sent an item of {} bytes; the limit is {ITEM_BYTES}", value.size())
-            }
-            Frame::Item { cursor: Some(cursor), .. } if cursor.size() > CURSOR_BYTES => {
-                format!("it sent a cursor of {} bytes; the limit is {CURSOR_BYTES}", cursor.size())
-            }
-            _ => return Ok(()),
-        };
-        Err(fault)
+        match (frame, &self.catalog) {
+            (Frame::Hello(_), None) => Ok(()),
+            (_, None) => Err("its first frame was not a hello".to_owned()),
+            _ => check_frame(frame, |id| 0 < id && id <= self.last_id && id % 2 == 0),
+        }
     }
 
     fn on_hello(&mut self, driver: &str, hello: &Payload, turn: &Turn<'_>) -> Result<Heard, Death> {

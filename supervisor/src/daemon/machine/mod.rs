@@ -11,6 +11,7 @@
 
 mod abandoned;
 mod backoff;
+mod breach;
 mod calls;
 mod catalog;
 mod death;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use agentsd_runtime::wire::Frame;
+pub use breach::check_frame;
 use calls::Calls;
 pub use catalog::Catalog;
 pub use death::{Ending, Exit};

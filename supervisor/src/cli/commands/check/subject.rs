@@ -9,14 +9,14 @@ use std::time::Duration;
 use agentsd_runtime::driver::{Caller, Probe};
 use agentsd_runtime::syscalls::{Syscall, control};
 use agentsd_runtime::text::{clip, quote};
-use agentsd_runtime::wire::limits::{AGENT_BYTES, CURSOR_BYTES, ITEM_BYTES};
+use agentsd_runtime::wire::limits::AGENT_BYTES;
 use agentsd_runtime::wire::{Frame, Payload, ReadError};
 use agentsd_runtime::{Code, Error};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::bench::Bench;
-use crate::daemon::Catalog;
+use crate::daemon::{Catalog, check_frame};
 
 /// No check gives cause for nearly so many, and their answers take memory until they are read.
 const MOST_OWN_CALLS: usize = 100_000;
@@ -213,28 +213,20 @@ impl<'a> Subject<'a> {
 
     fn take(&mut self, frame: Frame) -> Result<()> {
         let (id, bytes) = (frame.id(), frame.weight() + FRAME_OVERHEAD);
-        let reply = match frame {
-            Frame::Hello(_) => bail!("it said hello twice"),
-            Frame::Call { name, args, .. } if id % 2 == 1 => return self.serve(id, &name, &args),
-            Frame::Call { .. } | Frame::End { .. } | Frame::Cancel { .. } if id % 2 == 0 => {
-                bail!("it used the even id {id} for a call of its own; a driver's are odd")
-            }
-            Frame::Answer { result, .. } => {
-                let is_map = result.as_ref().map_or(true, Payload::is_map);
-                ensure!(is_map, "the result of {} is not a map", self.name_of(id));
-                Reply::Answer(result)
-            }
-            Frame::Item { value, cursor, .. } if id % 2 == 0 => {
-                let fits = value.size() <= ITEM_BYTES
-                    && cursor.as_ref().is_none_or(|cursor| cursor.size() <= CURSOR_BYTES);
-                ensure!(fits, "an item may have {ITEM_BYTES} bytes, and its cursor {CURSOR_BYTES}");
-                Reply::Item(Item { value, cursor })
+        match &frame {
+            Frame::Call { name, args, .. } if id % 2 == 1 => return self.serve(id, name, args),
+            Frame::Answer { .. } | Frame::Hello(_) => {}
+            _ if id % 2 == 1 => return Ok(()),
+            _ => {}
+        }
+        check_frame(&frame, |id| self.calls.contains_key(&id)).map_err(anyhow::Error::msg)?;
+        let (reply, call) = match (frame, self.calls.get_mut(&id)) {
+            (Frame::Answer { result, .. }, Some(call)) => (Reply::Answer(result), call),
+            (Frame::Item { value, cursor, .. }, Some(call)) => {
+                (Reply::Item(Item { value, cursor }), call)
             }
             _ => return Ok(()),
         };
-        let call = self.calls.get_mut(&id);
-        let call =
-            call.with_context(|| format!("it sent a frame for the id {id}, which no call had"))?;
         match (&reply, call.is_answered) {
             (Reply::Answer(_), true) => {
                 self.bench

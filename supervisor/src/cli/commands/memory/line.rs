@@ -1,9 +1,9 @@
 //! One key of an export: `{"key": …, "value": …, "expires": …}`.
 
 use agentsd_runtime::Any;
+use agentsd_runtime::syscalls::memory::{KEY_BYTES, LONGEST_TTL, VALUE};
 use agentsd_runtime::text::{clip, quote, suggest};
 use agentsd_runtime::wire::Payload;
-use agentsd_runtime::wire::limits::{CLIENT_FRAME, FrameLimits, KIB, RESULT_DATA};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -13,14 +13,6 @@ use crate::cli::json;
 const SHAPE: &str = r#"each line is one object, such as {"key": "a", "value": 1}"#;
 const FIELDS: [&str; 3] = ["key", "value", "expires"];
 
-// The limits of `memory.write`, so that a line is refused before any is written.
-const KEY_BYTES: usize = KIB;
-const LONGEST_TTL: f64 = 100.0 * 365.25 * 24.0 * 3600.0;
-const VALUE: FrameLimits = FrameLimits {
-    bytes: RESULT_DATA,
-    depth: CLIENT_FRAME.depth - 1,
-    values: CLIENT_FRAME.values - 32,
-};
 /// An `expires` below this was meant as a duration, and would silently drop its key.
 const EARLIEST_EXPIRY: f64 = 1e9;
 

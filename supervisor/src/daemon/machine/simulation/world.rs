@@ -128,13 +128,12 @@ impl World {
             let is_sound =
                 matches!(self.nature_of(&view.version), Nature::Concurrent | Nature::Serial);
             let is_well = serving.is_some_and(|process| process.health == Health::Well);
+            let is_clean = self.processes.len() == 1
+                && self.ledger.open.is_empty()
+                && self.machine.calls.is_empty();
             match view.state {
                 _ if !self.requests.is_empty() => {}
-                State::Running if is_sound && is_well && self.processes.len() == 1 => {
-                    if self.ledger.open.is_empty() && self.machine.calls.is_empty() {
-                        return;
-                    }
-                }
+                State::Running if is_sound && is_well && is_clean => return,
                 state if is_closed(state) => _ = self.command(Command::Start),
                 _ if !is_sound || serving.is_some_and(|process| process.health == Health::Idle) => {
                     self.replace(Nature::Concurrent);
