@@ -13,10 +13,19 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let typed = typed.to_lowercase();
     let likeness = |candidate: &str| {
         let candidate = candidate.to_lowercase();
-        let edits = strsim::normalized_damerau_levenshtein(&typed, &candidate);
-        let part = typed.len().min(candidate.len()) > 2
-            && (candidate.contains(&typed) || typed.contains(&candidate));
-        if part { edits.max(0.5) + edits / 100.0 } else { edits }
+        let (shorter, longer) =
+            (typed.len().min(candidate.len()), typed.len().max(candidate.len()));
+        let share = shorter as f64 / longer as f64;
+        if shorter > 2 && (candidate.contains(&typed) || typed.contains(&candidate)) {
+            return share.max(0.5) + share / 100.0;
+        }
+        // An agent can ask for this with every call, so what cannot come close is not compared.
+        let is_hopeless = share < 0.5;
+        if is_hopeless {
+            0.0
+        } else {
+            1.0 - strsim::osa_distance(&typed, &candidate) as f64 / longer as f64
+        }
     };
     let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
     let best = scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;

@@ -4,8 +4,8 @@
 
 use agentsd_runtime::Code;
 use agentsd_runtime::syscalls::{fs, sys::State};
-use agentsd_runtime::wire::Payload;
 use agentsd_runtime::wire::limits::{KIB, MIB};
+use agentsd_runtime::wire::{Frame, Payload};
 use agentsd_tests::puppet::{Kind, Script, Step, script, stage};
 use agentsd_tests::raw::{self, framed};
 use agentsd_tests::{Daemon, fails, mentions, skip, until};
@@ -163,4 +163,35 @@ async fn an_agent_has_at_most_64_mib_of_calls_and_its_small_ones_still_pass() {
     puppet.raise("go");
     until_open(&daemon, "puppet", 0).await;
     second.call(2, "puppet.once", &heavy).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_oldest_silent_connection_makes_way_for_a_new_one() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    if limit.maximum.is_some_and(|most| most < 4096) {
+        return skip("1,024 silent connections", "raise `ulimit -Hn` to 4096");
+    }
+    let daemon = Daemon::with_defaults().await;
+    let mut silent = Vec::new();
+    for _ in 0..1024 {
+        silent.push(daemon.stranger().await);
+    }
+    daemon.raw().await.is_quiet().await;
+    // With no word, and so not at its deadline for a hello.
+    silent[0].is_closed().await;
+}
+
+#[tokio::test]
+async fn items_for_a_call_that_takes_no_upload_are_dropped() {
+    let daemon = Daemon::with_defaults().await;
+    let mut connection = daemon.raw().await;
+    connection.send(&("call", 1, "timer.events", json!({}))).await;
+    for _ in 0..100 {
+        connection.send(&("item", 1, json!({}))).await;
+    }
+    let timer = json!({"delay": 0, "callback": "still open"});
+    connection.send(&("call", 2, "timer.once", timer)).await;
+    let frames = [connection.next().await, connection.next().await];
+    assert!(frames.iter().any(|frame| matches!(frame, Frame::Item { id: 1, .. })), "{frames:?}");
 }

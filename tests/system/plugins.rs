@@ -166,11 +166,14 @@ async fn a_bad_keep_is_refused_and_does_not_spoil_the_next() {
 async fn a_driver_that_asks_is_told_when_a_session_ends() {
     let (daemon, puppet) = stage("").await;
     let staying = puppet.run(Kind::Once, "staying", &[]).await.unwrap().attempt.session;
+    drop(daemon.raw().await);
     let mut leaving = daemon.raw().await;
     leaving.call(1, "puppet.once", &script("leaving", &[])).await.unwrap();
     drop(leaving);
     puppet.until_noted(Note::SessionEnded { session: puppet.attempts("leaving")[0].session }).await;
     assert!(!puppet.notes().contains(&Note::SessionEnded { session: staying }));
+    let told = puppet.notes().into_iter().filter(|note| matches!(note, Note::SessionEnded { .. }));
+    assert_eq!(told.count(), 1, "it was told of a session that never called it");
 }
 
 #[tokio::test]
@@ -211,4 +214,40 @@ async fn an_on_event_that_hangs_or_is_missing_holds_up_no_restart() {
             process::until_gone(pid).await;
         }
     }
+}
+
+#[tokio::test]
+async fn a_grant_that_is_taken_away_ends_its_open_calls_and_no_rollback_brings_it_back() {
+    let daemon = Daemon::start(WITH_A_GRANT).await;
+    let puppet = Puppet::of(&daemon).await;
+    daemon.replace("puppet", "$PUPPET --version 2").await.unwrap();
+    let waiting = Step::call("puppet.once", json!(script("inner", &[Step::Idle])));
+    let outer = puppet.begin(Kind::Once, "outer", &[waiting]).await;
+    puppet.until_attempt("inner", 1).await;
+
+    daemon.reload(puppet::CONFIG).await.unwrap();
+    fails(outer.finish().await.unwrap().answers.remove(0), Code::Interrupted);
+    daemon.run("driver rollback puppet").await.ok();
+    let write = Step::call("fs.write", json!({"path": "note", "data": ""}));
+    fails(puppet.run(Kind::Once, "after", &[write]).await.unwrap().answers.remove(0), Code::Denied);
+}
+
+#[tokio::test]
+async fn a_plugin_is_drained_before_another_that_it_calls() {
+    let daemon = Daemon::start(
+        "drivers:
+           puppet: {command: [$PUPPET], agent: front}
+           back: {command: [$PUPPET, --name, back], agent: rear}\n\
+         agents: {default: {allow: [puppet.*]}, front: {allow: [back.*]}, rear: {allow: [fs.*]}}",
+    )
+    .await;
+    let puppet = Puppet::of(&daemon).await;
+    let back = Puppet::named(&daemon, "back", "default").await;
+    let steps = [Step::wait_for("go"), Step::call("back.once", json!({"tag": "inner"}))];
+    let outer = puppet.begin(Kind::Once, "outer", &steps).await;
+    daemon.signal(Signal::TERM);
+    until("the stop", async || daemon.log().contains("puppet: stopped")).await;
+    puppet.raise("go");
+    outer.finish().await.unwrap();
+    assert_eq!(back.attempts("inner").len(), 1);
 }

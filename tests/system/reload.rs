@@ -128,3 +128,21 @@ async fn sighup_reloads_and_survives_a_bad_file() {
     daemon.signal(Signal::HUP);
     until("the new grant", async || client.call(now()).await.is_ok()).await;
 }
+
+#[tokio::test]
+async fn a_driver_that_is_disabled_with_a_bad_command_comes_back_with_the_good_one() {
+    let (daemon, puppet) = stage("").await;
+    daemon.reload(&CONFIG.replace("[$PUPPET]", "[$T/typo], enabled: false")).await.unwrap();
+    daemon.reload(CONFIG).await.unwrap();
+    puppet.run(Kind::Once, "back", &[]).await.unwrap();
+}
+
+#[tokio::test]
+async fn settings_that_a_rollback_took_back_are_pointed_out_and_applied_again() {
+    let (daemon, _) = stage("").await;
+    let tuned = CONFIG.replace("[$PUPPET]", "[$PUPPET], settings: {speed: 2}");
+    daemon.reload(&tuned).await.unwrap();
+    daemon.run("driver rollback puppet").await.ok();
+    mentions(daemon.driver("puppet").await.warnings.concat(), &["earlier settings"]);
+    assert_eq!(daemon.reload(&tuned).await.unwrap().changes, ["driver puppet replaced"]);
+}

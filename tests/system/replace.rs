@@ -6,7 +6,7 @@ use agentsd_runtime::Code;
 use agentsd_runtime::syscalls::sys::{self, State};
 use agentsd_runtime::wire::Options;
 use agentsd_tests::process::{self, Signal};
-use agentsd_tests::puppet::{Kind, Note, Puppet, Step, flag, stage};
+use agentsd_tests::puppet::{CONFIG, Kind, Note, Puppet, Step, flag, stage};
 use agentsd_tests::{Daemon, fails, mentions, programs, until_some};
 use serde_json::json;
 
@@ -273,4 +273,40 @@ async fn a_long_call_on_the_old_process_can_still_be_cancelled_or_interrupted() 
     fails(fatal.finish().await, Code::Interrupted);
     assert!(!process::is_alive(old));
     assert_eq!(daemon.pid_of("puppet").await, new, "the old process's death was held against it");
+}
+
+#[tokio::test]
+async fn a_version_that_never_served_is_not_rolled_back_to() {
+    let daemon = Daemon::start(&CONFIG.replace("$PUPPET", "$T/typo")).await;
+    daemon.reload(&format!("{CONFIG}supervision: {{stable_after: 1h}}")).await.unwrap();
+    let puppet = Puppet::of(&daemon).await;
+    puppet.run(Kind::Repeatable, "dies once", &[Step::Exit.at_first()]).await.unwrap();
+    assert!(!daemon.driver("puppet").await.temporary);
+    daemon.run("driver rollback puppet").await.exits(1);
+}
+
+#[tokio::test]
+async fn a_stopped_driver_refuses_a_wrong_program_and_stays_stopped_with_a_right_one() {
+    let (daemon, _) = stage("").await;
+    daemon.run("driver stop puppet").await.ok();
+    fails(daemon.replace("puppet", "/bin/false").await, Code::Conflict);
+    let replaced = daemon.replace("puppet", "$PUPPET --version 2").await.unwrap();
+    assert_eq!(replaced.state, State::Stopped);
+    daemon.run("driver start puppet").await.ok();
+    assert_eq!(daemon.driver("puppet").await.version.unwrap(), "2");
+}
+
+#[tokio::test]
+async fn a_serial_driver_may_work_through_its_backlog_past_the_drain_timeout() {
+    let config = CONFIG.replace("$PUPPET", "$PUPPET, --serial");
+    let daemon = Daemon::start(&format!("{config}supervision: {{drain_timeout: 3s}}")).await;
+    let (puppet, mut calls) = (Puppet::of(&daemon).await, Vec::new());
+    for _ in 0..7 {
+        calls.push(puppet.send(Kind::Once, "slow", &[Step::Sleep(700)], Options::default()).await);
+    }
+    puppet.until_attempt("slow", 1).await;
+    assert_eq!(daemon.replace("puppet", "$PUPPET").await.unwrap().restarts, 0);
+    for call in calls {
+        call.finish().await.unwrap();
+    }
 }

@@ -138,8 +138,11 @@ impl<D: Driver> Server<D> {
         let grant = self.grant(&mut context)?;
         let route = self.routes.find(name)?;
         let driver = self.driver.clone().ok_or_else(|| Error::unavailable("not started"))?;
-        let (feed, stream) =
-            route.spec.is_long(args).then(|| self.open_stream(id, context.window)).unzip();
+        let (feed, stream) = route
+            .spec
+            .is_long(args)
+            .then(|| self.open_stream(id, context.window, route.spec.paced_upload))
+            .unzip();
         let call = Untyped {
             agent: context.agent.to_owned(),
             grant,
@@ -183,10 +186,11 @@ impl<D: Driver> Server<D> {
         grant.ok_or_else(|| Error::internal(format!("no grant was sent for slot {slot}")))
     }
 
-    fn open_stream(&self, id: u64, window: u32) -> (Feed, Stream) {
+    fn open_stream(&self, id: u64, window: u32, takes_upload: bool) -> (Feed, Stream) {
         let credit = Arc::new(Semaphore::new(window as usize));
         let (sender, uploads) = mpsc::channel(STREAM_WINDOW as usize);
-        let feed = Feed { credit: credit.clone(), uploads: Some(sender) };
+        // Items for a call that would never read them are dropped as they come.
+        let feed = Feed { credit: credit.clone(), uploads: takes_upload.then_some(sender) };
         (feed, Stream { id, outbox: self.outbox.clone(), credit, uploads })
     }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use agentsd_runtime::syscalls::family_of;
 use agentsd_runtime::{Error, Result, text};
 use ractor::{ActorCell, ActorId};
 use tokio::sync::{Notify, watch};
@@ -115,6 +116,7 @@ impl Kernel {
             state_dir: self.state_dir(name),
             services: self.services.clone(),
             launcher: self.launcher.clone(),
+            config: self.config.subscribe(),
         };
         let driver = Driver::spawn(blueprint, self.root.clone()).await?;
         let (name, routed) = (name.to_owned(), driver.clone());
@@ -148,16 +150,43 @@ impl Kernel {
 
     pub fn setup(&self, config: &DriverConfig) -> Setup {
         let folder = self.config().folder.clone();
-        Setup { folder, settings: config.settings.clone(), agent: config.agent.clone() }
+        Setup { folder, settings: config.settings.clone() }
     }
 
-    /// The drivers in an order in which they can be drained: first those that may call the others.
-    pub fn in_draining_order(&self) -> [Vec<(String, Driver)>; 2] {
-        [true, false].map(|makes_calls| {
-            let members = self.members();
-            let wave =
-                members.iter().filter(|(_, member)| member.config.agent.is_some() == makes_calls);
-            wave.map(|(name, member)| (name.clone(), member.driver.clone())).collect()
-        })
+    /// The drivers in waves, each drained before any that it may call. Those that may call each
+    /// other share a wave.
+    pub fn in_draining_order(&self) -> Vec<Vec<(String, Driver)>> {
+        let config = self.config();
+        let may_call = |caller: &str, family: &str| {
+            let agent = config.drivers.get(caller).and_then(|driver| driver.agent.as_ref());
+            let agent = agent.and_then(|agent| config.agents.get(agent));
+            agent.is_some_and(|agent| {
+                agent.whitelist.allow().any(|pattern| reaches(pattern, family))
+            })
+        };
+        let members = self.members();
+        let mut left: Vec<_> =
+            members.iter().map(|(name, member)| (name.clone(), member.driver.clone())).collect();
+        let mut waves = Vec::new();
+        while !left.is_empty() {
+            let names: Vec<String> = left.iter().map(|(name, _)| name.clone()).collect();
+            let others = |name: &str, test: &dyn Fn(&str) -> bool| {
+                names.iter().any(|other| other != name && test(other))
+            };
+            let is_called = |name: &str| others(name, &|other| may_call(other, name));
+            let is_circle = names.iter().all(|name| is_called(name));
+            let goes = |name: &str| match is_circle {
+                true => others(name, &|other| may_call(name, other)),
+                false => !is_called(name),
+            };
+            waves.push(left.extract_if(.., |(name, _)| goes(name)).collect());
+        }
+        waves
     }
+}
+
+/// Whether `pattern` can match a call of `family`.
+fn reaches(pattern: &str, family: &str) -> bool {
+    let begins = |(start, _): (&str, _)| family.starts_with(start);
+    family_of(pattern) == family || pattern.split_once('*').is_some_and(begins)
 }

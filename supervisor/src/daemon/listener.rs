@@ -1,17 +1,17 @@
 //! The listener: accepts connections, and is the parent of their sessions.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{oneshot, watch};
 use tokio::task::AbortHandle;
 
 use super::host::socket::Socket;
 use super::session::Services;
 use super::session::connection::{self, Connection};
 
-/// Connections that have not said hello. Further ones wait in the socket's backlog.
+/// Connections that have not said hello. Past this, the one that has waited longest must go.
 const STRANGERS: usize = 1024;
 /// How soon a socket file that was deleted is made again.
 const MEND_INTERVAL: Duration = Duration::from_secs(1);
@@ -87,20 +87,26 @@ async fn accept(
     listener: ActorCell,
     open: watch::Receiver<()>,
 ) {
-    let strangers = Arc::new(Semaphore::new(STRANGERS));
+    let mut strangers = VecDeque::<oneshot::Sender<()>>::new();
     let mut mend = tokio::time::interval(MEND_INTERVAL);
     mend.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         let accepted = tokio::select! {
-            accepted = async { (strangers.clone().acquire_owned().await, socket.accept().await) } => accepted,
+            accepted = socket.accept() => accepted,
             _ = mend.tick() => {
                 socket.mend();
                 continue;
             }
         };
         match accepted {
-            (Ok(doorway), Ok((socket, user))) => {
-                let connection = Connection { socket, user, doorway };
+            Ok((socket, user)) => {
+                if strangers.len() >= STRANGERS {
+                    strangers.retain(|stranger| !stranger.is_closed());
+                    strangers.drain(..(strangers.len() + 1).saturating_sub(STRANGERS));
+                }
+                let (place, displaced) = oneshot::channel();
+                strangers.push_back(place);
+                let connection = Connection { socket, user, displaced };
                 let (serve, open) = (
                     connection::serve(connection, services.clone(), listener.clone()),
                     open.clone(),
@@ -110,11 +116,10 @@ async fn accept(
                     drop(open);
                 });
             }
-            (_, Err(cause)) => {
+            Err(cause) => {
                 tracing::warn!("cannot accept a connection: {cause}");
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             }
-            (Err(_), _) => return,
         }
     }
 }

@@ -11,7 +11,7 @@ use super::host::{blocking, systemd};
 use super::kernel::{DISABLED, Kernel, Member};
 use super::machine::{Command, Event};
 use super::records::Hook;
-use super::version::Version;
+
 use crate::config::{self, Config, DriverConfig};
 
 /// Reads the file again, and says what changed. Once begun, it ends even if nobody waits for it.
@@ -90,7 +90,6 @@ async fn reconcile(
     new: Option<&DriverConfig>,
 ) -> Result<Option<String>> {
     let (Member { driver, config: old }, new) = match (kernel.member(name).ok(), new) {
-        (Some(member), Some(new)) if member.config == *new => return Ok(None),
         (Some(member), Some(new)) => (member, new),
         (Some(_), None) => {
             return kernel.remove_driver(name).await.map(|()| Some("removed".into()));
@@ -100,29 +99,29 @@ async fn reconcile(
         }
         (None, None) => return Ok(None),
     };
-    let mut change = "changed".to_owned();
-    if old.enabled && !new.enabled {
+    let mut change = (old != *new).then(|| "changed".to_owned());
+    if new.enabled {
+        // Against what runs, which a rollback may have taken back to earlier settings.
+        let running = driver.inspect().await?.version;
+        let version = if old.command != new.command || !old.enabled {
+            Some(kernel.pin(kernel.versions.command_of(name, new.command.as_ref()), new).await?)
+        } else {
+            let setup = kernel.setup(new);
+            (running.setup != setup).then(|| Arc::new(running.with_setup(setup)))
+        };
+        if let Some(version) = version {
+            driver.command(Command::Replace(version)).await?;
+            change = Some("replaced".into());
+        }
+        if !old.enabled {
+            change = Some(first_start("enabled", driver.command(Command::Start).await));
+        }
+    } else if old.enabled {
         driver.command(Command::Stop { reason: DISABLED.into() }).await?;
-        change = "disabled".into();
-    }
-    let version = if old.command != new.command {
-        Some(kernel.pin(kernel.versions.command_of(name, new.command.as_ref()), new).await?)
-    } else if kernel.setup(&old) != kernel.setup(new) {
-        let mut version = Version::clone(&*driver.inspect().await?.version);
-        version.setup = kernel.setup(new);
-        Some(Arc::new(version))
-    } else {
-        None
-    };
-    if let Some(version) = version {
-        driver.command(Command::Replace(version)).await?;
-        change = "replaced".into();
-    }
-    if new.enabled && !old.enabled {
-        change = first_start("enabled", driver.command(Command::Start).await);
+        change = Some("disabled".into());
     }
     kernel.members().insert(name.to_owned(), Member { driver, config: new.clone() });
-    Ok(Some(change))
+    Ok(change)
 }
 
 /// A driver that fails its first start is configured all the same, and goes on trying.

@@ -11,6 +11,8 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
+use std::time::SystemTime;
+
 use agentsd_runtime::Any;
 use futures_util::future::BoxFuture;
 use sha2::{Digest, Sha256};
@@ -42,8 +44,6 @@ pub struct Version {
 pub struct Setup {
     pub folder: PathBuf,
     pub settings: Any,
-    /// The agent as which it may make syscalls.
-    pub agent: Option<String>,
 }
 
 #[derive(Clone)]
@@ -82,15 +82,34 @@ impl Version {
         Self { command, setup, program, sha256: None, source: None }
     }
 
+    pub fn with_setup(&self, setup: Setup) -> Self {
+        Self { setup, ..self.clone() }
+    }
+
     pub fn is_built_in(&self) -> bool {
         matches!(&self.command[..], [_, driver, run, _] if driver == "driver" && run == "run")
     }
 
-    /// The file that this came from, if that has since become something else. Blocks.
-    pub fn changed_on_disk(&self) -> Option<&Path> {
-        let (path, was) = self.source.as_ref()?;
-        fs::metadata(path).is_ok_and(|now| stamp(&now) != *was).then_some(path)
+    /// How the file that this came from compares with a process that began at `began`. Blocks.
+    pub fn freshness(&self, began: Option<SystemTime>) -> Freshness<'_> {
+        let Some((path, was)) = &self.source else { return Freshness::Same };
+        let Some(now) = fs::metadata(path).ok().filter(|now| stamp(now) != *was) else {
+            return Freshness::Same;
+        };
+        let runs_from_disk =
+            matches!(&self.program, Program::OnDisk(program) if program != OWN_EXECUTABLE);
+        let is_taken_on =
+            began.is_none_or(|began| now.modified().is_ok_and(|changed| changed < began));
+        if runs_from_disk && is_taken_on { Freshness::Unknown } else { Freshness::Outdated(path) }
     }
+}
+
+pub enum Freshness<'a> {
+    Same,
+    /// This file has changed since.
+    Outdated(&'a Path),
+    /// A script has changed, and was then started again: the hash is no longer of what runs.
+    Unknown,
 }
 
 impl Versions {

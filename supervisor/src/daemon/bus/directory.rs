@@ -14,7 +14,7 @@ use subtle::ConstantTimeEq;
 use super::policy::{self, OBSERVERS, Role};
 use crate::config::{AgentConfig, Whitelist};
 use crate::daemon::account::Account;
-use crate::daemon::driver::{self, Driver};
+use crate::daemon::driver::Driver;
 use crate::daemon::machine::{AgentId, Catalog, Event};
 use crate::daemon::session::Peer;
 
@@ -166,11 +166,7 @@ impl Directory {
     pub fn close_session(&mut self, peer: &Peer) {
         self.agents.get_mut(&peer.account.name).map(|agent| agent.sessions.remove(&peer.id));
         for route in self.routes.values() {
-            if route.catalog.as_ref().is_some_and(|catalog| catalog.hello.session_ended) {
-                route
-                    .driver
-                    .send(driver::Message::Event(Event::SessionEnded { session: peer.id }, None));
-            }
+            route.driver.tell(Event::SessionEnded { session: peer.id });
         }
     }
 

@@ -93,8 +93,8 @@ pub(super) fn permit(agent: &Agent, call: &str) -> Result<()> {
                  `agents.{name}.deny` and have it in `agents.{name}.allow`"
             ),
             Decision::NotListed => format!(
-                "`{name}` may not call {call}; to allow it, configure \
-                 `agents: {{{name}: {{allow: [{call}]}}}}`"
+                "`{name}` may not call {call}; to allow it, add it to `agents.{name}.allow`, as in \
+                 `allow: [{call}]`"
             ),
         },
         (Role::Operator, true) => return Ok(()),

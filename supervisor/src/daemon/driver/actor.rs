@@ -10,7 +10,7 @@ use agentsd_runtime::wire::{Frame, Payload};
 use agentsd_runtime::{Grant, Result};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::AbortHandle;
 
 use super::health::Health;
@@ -18,6 +18,7 @@ use super::kept::Kept;
 use super::output::Output;
 use super::process::{Launcher, Process, Surroundings};
 use super::{Blueprint, Driver, Inspection, Message, Taken};
+use crate::config::Config;
 use crate::daemon::account::Account;
 use crate::daemon::bus::AuthorizedCall;
 use crate::daemon::machine::{
@@ -33,9 +34,12 @@ pub struct State {
     state_dir: PathBuf,
     services: Services,
     launcher: Arc<Launcher>,
+    config: watch::Receiver<Arc<Config>>,
     machine: Machine,
     effects: Vec<Effect>,
     callers: FxHashMap<CallId, Caller>,
+    /// The open sessions that have called this driver. It is told of the end of no others.
+    sessions: FxHashSet<u64>,
     congested: FxHashSet<AgentId>,
     processes: BTreeMap<ProcessId, Process>,
     requests: FxHashMap<RequestId, oneshot::Sender<Result<()>>>,
@@ -65,7 +69,7 @@ impl Actor for DriverActor {
         actor: ActorRef<Message>,
         blueprint: Blueprint,
     ) -> Result<State, ActorProcessingErr> {
-        let Blueprint { name, version, tuning, state_dir, services, launcher } = blueprint;
+        let Blueprint { name, version, tuning, state_dir, services, launcher, config } = blueprint;
         Ok(State {
             me: Driver(actor),
             machine: Machine::new(&name, version, "it has not been started", tuning),
@@ -74,6 +78,8 @@ impl Actor for DriverActor {
             state_dir,
             services,
             launcher,
+            config,
+            sessions: FxHashSet::default(),
             effects: Vec::new(),
             callers: FxHashMap::default(),
             congested: FxHashSet::default(),
@@ -115,12 +121,14 @@ impl State {
             Message::Call(AuthorizedCall { call, reply, grant, grant_serial, .. }) => {
                 let timed_from = (!reply.is_long()).then_some(now);
                 self.watch_congestion(&reply.peer().account);
+                self.sessions.insert(reply.peer().id);
                 self.callers.insert(call.id, Caller { reply, grant, grant_serial, timed_from });
                 self.feed(Event::Call(call), now);
             }
             Message::Event(event, _permit) => {
                 match &event {
                     Event::Tick => self.alarm = None,
+                    Event::SessionEnded { session } if !self.sessions.remove(session) => return,
                     Event::Exited { process, .. } => drop(self.processes.remove(process)),
                     Event::Congested { agent, congested: false } => {
                         _ = self.congested.remove(agent)
@@ -197,6 +205,7 @@ impl State {
                     driver: self.me.clone(),
                     name: self.name.clone(),
                     services: self.services.clone(),
+                    config: self.config.clone(),
                     kept: self.kept.clone(),
                     output: self.output.clone(),
                 };

@@ -27,7 +27,7 @@ const ANSWERS: usize = 64;
 pub struct Link {
     process: ProcessId,
     surroundings: Surroundings,
-    /// The agent as which the driver may make syscalls.
+    /// The agent as which the driver may make syscalls, as last configured.
     agent: Option<String>,
     frames: FrameReader<DescriptorReader>,
     outbox: Outbox<Receipt>,
@@ -41,14 +41,13 @@ impl Link {
     pub fn new(
         process: ProcessId,
         surroundings: Surroundings,
-        agent: Option<String>,
         socket: OwnedReadHalf,
         outbox: Outbox<Receipt>,
     ) -> Self {
         Self {
             process,
             surroundings,
-            agent,
+            agent: None,
             frames: FrameReader::new(DescriptorReader::new(socket), DRIVER_HELLO),
             outbox,
             batch: Vec::new(),
@@ -131,8 +130,16 @@ impl Link {
         }
     }
 
-    async fn session(&mut self) -> Result<&Intake> {
-        let Surroundings { driver, name, services, .. } = &self.surroundings;
+    async fn session(&mut self) -> Result<&mut Intake> {
+        let Surroundings { driver, name, services, config, .. } = &self.surroundings;
+        // From the file in force, so that no rollback brings back a grant that was taken away. A driver
+        // that has left the file keeps its agent through its drain.
+        if let Some(configured) = config.borrow().drivers.get(name)
+            && configured.agent != self.agent
+        {
+            self.agent.clone_from(&configured.agent);
+            self.session.take().inspect(|intake| intake.peer.close(None));
+        }
         let intake = match self.session.take().filter(|intake| intake.peer.is_open()) {
             Some(intake) => intake,
             None => {

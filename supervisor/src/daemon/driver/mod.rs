@@ -18,13 +18,13 @@ pub use kept::Kept;
 pub use output::Output;
 pub use process::Launcher;
 use ractor::{Actor, ActorCell, ActorId, ActorRef};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
 use super::bus::AuthorizedCall;
 use super::machine::{CallId, Command, Event, ProcessId};
 use super::session::Services;
 use super::version::Version;
-use crate::config::Supervision;
+use crate::config::{Config, Supervision};
 
 #[derive(Clone)]
 pub struct Driver(ActorRef<Message>);
@@ -37,6 +37,7 @@ pub struct Blueprint {
     pub state_dir: PathBuf,
     pub services: Services,
     pub launcher: Arc<Launcher>,
+    pub config: watch::Receiver<Arc<Config>>,
 }
 
 pub enum Message {

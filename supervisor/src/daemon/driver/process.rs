@@ -14,7 +14,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 use super::Driver;
@@ -22,6 +22,7 @@ use super::context::Contexts;
 use super::kept::Kept;
 use super::link::Link;
 use super::output::Output;
+use crate::config::Config;
 use crate::daemon::host::children::{Children, Known};
 use crate::daemon::host::{janitor, systemd};
 use crate::daemon::machine::{Ending, Event, Exit, ProcessId};
@@ -44,6 +45,7 @@ pub struct Surroundings {
     pub driver: Driver,
     pub name: String,
     pub services: Services,
+    pub config: watch::Receiver<Arc<Config>>,
     pub kept: Kept,
     pub output: Output,
 }
@@ -105,8 +107,7 @@ impl Launcher {
         let (alive, killed) = oneshot::channel();
 
         let (driver, ends) = (surroundings.driver.clone(), socket.clone());
-        let link =
-            Link::new(id, surroundings, version.setup.agent.clone(), reading, outbox.clone());
+        let link = Link::new(id, surroundings, reading, outbox.clone());
         let (mut reader, writer) = (tokio::spawn(link.read_to_end()), tokio::spawn(writer));
         tokio::spawn(async move {
             let exit = body.wait(killed).await;

@@ -275,9 +275,10 @@ impl Calls {
             && self.lanes.is_empty()
     }
 
-    pub fn tick(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
+    /// `outage` says why no process serves, if none does.
+    pub fn tick(&mut self, outage: Option<&str>, links: &mut Links, turn: &mut Turn<'_>) {
         while let Some(&(_, id)) = self.deadlines.first().filter(|(at, _)| *at <= turn.now) {
-            self.time_out(id, links, turn);
+            self.time_out(id, outage, links, turn);
         }
         self.abandoned.tick(links, turn);
         self.hunt.tick(links, turn.now);
@@ -304,7 +305,7 @@ impl Calls {
             return self.interrupt(id, "was replaced by one that cannot repeat it", turn);
         }
         if call.deadline.is_some_and(|deadline| deadline.at <= turn.now) {
-            return self.time_out(id, links, turn);
+            return self.time_out(id, None, links, turn);
         }
 
         call.attempts += 1;
@@ -409,18 +410,19 @@ impl Calls {
         }
     }
 
-    fn time_out(&mut self, id: CallId, links: &Links, turn: &mut Turn<'_>) {
+    fn time_out(&mut self, id: CallId, outage: Option<&str>, links: &Links, turn: &mut Turn<'_>) {
         let Some(call @ Call { name, deadline: Some(Deadline { after, .. }), .. }) =
             self.open.get(&id)
         else {
             return;
         };
-        let message = format!("{name} did not end within {after:?}; {}", call.fate());
+        let outage = outage.map(|outage| format!(" ({outage})")).unwrap_or_default();
+        let message = format!("{name} did not end within {after:?}{outage}; {}", call.fate());
         self.abandon(id, Error::timeout(message), links, turn);
     }
 
     /// Answers at once, whatever the driver is doing, and tells the driver to stop.
-    fn abandon(&mut self, id: CallId, error: Error, links: &Links, turn: &mut Turn<'_>) {
+    pub fn abandon(&mut self, id: CallId, error: Error, links: &Links, turn: &mut Turn<'_>) {
         let Some(call) = self.open.get(&id) else { return };
         if let Place::Sent { slot: slot @ (process, wire_id), .. } = call.place {
             turn.emit(Effect::Send { process, frame: Frame::Cancel { id: wire_id } });

@@ -28,6 +28,9 @@ pub struct Flow {
     uploads: VecDeque<Option<Payload>>,
     /// `None` when the driver does not pace uploads.
     upload_credit: Option<u64>,
+    /// Sent, and not yet given credit for. Keeping them keeps their charge on the agent's budget,
+    /// which so bounds what the driver holds too.
+    uncredited: VecDeque<Payload>,
     upload_ended: bool,
     has_uploaded: bool,
 }
@@ -115,6 +118,8 @@ impl Flow {
     }
 
     pub fn on_upload_credit(&mut self, count: u64) {
+        let taken = usize::try_from(count).unwrap_or(usize::MAX).min(self.uncredited.len());
+        self.uncredited.drain(..taken);
         self.upload_credit = self.upload_credit.map(|credit| credit.saturating_add(count));
     }
 
@@ -123,6 +128,7 @@ impl Flow {
         let item =
             self.uploads.pop_front_if(|item| item.is_none() || self.upload_credit != Some(0))?;
         self.upload_credit = self.upload_credit.map(|credit| credit.saturating_sub(1));
+        self.uncredited.extend(item.clone().filter(|_| self.upload_credit.is_some()));
         self.has_uploaded = true;
         Some(item)
     }

@@ -29,6 +29,8 @@ pub struct Lifecycle {
     reason: String,
     backoff: Backoff,
     current: Arc<Version>,
+    /// Only a version that has served is worth going back to.
+    has_served: bool,
     previous: Option<Arc<Version>>,
     /// Until then, a death of its own making brings `previous` back.
     probation: Option<Instant>,
@@ -106,6 +108,7 @@ impl Lifecycle {
             reason: reason.to_owned(),
             backoff: Backoff::default(),
             current: version,
+            has_served: false,
             previous: None,
             probation: None,
             catalog: None,
@@ -124,12 +127,18 @@ impl Lifecycle {
     }
 
     pub fn refusal(&self) -> Error {
-        let Self { driver, condition, reason, .. } = self;
-        let cure = match condition {
+        let driver = &self.driver;
+        let cure = match self.condition {
             State::Stopped => format!("`agentsd driver start {driver}` starts it"),
             _ => format!("see `agentsd status {driver}`"),
         };
-        Error::unavailable(format!("the {driver} driver is {condition}: {reason}; {cure}"))
+        Error::unavailable(format!("{}; {cure}", self.outage().unwrap_or_default()))
+    }
+
+    pub fn outage(&self) -> Option<String> {
+        let Self { driver, condition, reason, .. } = self;
+        (*condition != State::Running)
+            .then(|| format!("the {driver} driver is {condition}: {reason}"))
     }
 
     pub fn catalog(&self) -> Option<&Arc<Catalog>> {
@@ -195,6 +204,14 @@ impl Lifecycle {
         else {
             return links.start(process, turn);
         };
+        if self.phase == Phase::Stopped {
+            // Its hello shows that it is this driver. The rest waits for the operator's start.
+            let version = successor.version.clone();
+            links.condemn(process, Death::new(Blame::Dismissed, "stopped"), turn);
+            turn.notice(NoticeKind::Replaced, format!("{version}, for its next start"));
+            self.displace(version);
+            return self.finish(Ok(()), turn);
+        }
         let served = self.catalog.iter().flat_map(|catalog| catalog.names());
         let missing: Vec<_> = served.filter(|call| offered.get(call).is_none()).collect();
         if successor.keeps_every_call && !missing.is_empty() {
@@ -218,6 +235,7 @@ impl Lifecycle {
             turn.notice(NoticeKind::Started, self.current.to_string());
             self.finish_serving(Ok(()), turn);
         }
+        self.has_served = true;
         if was == State::Failing {
             turn.notice(NoticeKind::Recovered, "it serves again");
         }
@@ -339,11 +357,6 @@ impl Lifecycle {
         links: &mut Links,
         turn: &mut Turn<'_>,
     ) {
-        if self.phase == Phase::Stopped {
-            self.previous = Some(std::mem::replace(&mut self.current, version));
-            turn.notice(NoticeKind::Replaced, format!("{}, for its next start", self.current));
-            return self.finish(Ok(()), turn);
-        }
         if links.count() >= PROCESSES {
             let message = format!("{PROCESSES} old processes still finish their long calls");
             return self.finish(Err(Error::busy(message)), turn);
@@ -396,8 +409,15 @@ impl Lifecycle {
                 .notice(NoticeKind::Started, format!("{version}, at the operator's restart"));
         }
         turn.notice(NoticeKind::Replaced, version.to_string());
-        self.previous = Some(std::mem::replace(&mut self.current, version));
-        self.probation = Some(turn.now + turn.tuning.stable_after);
+        self.displace(version);
+        self.probation = self.previous.is_some().then(|| turn.now + turn.tuning.stable_after);
+    }
+
+    fn displace(&mut self, version: Arc<Version>) {
+        let displaced = std::mem::replace(&mut self.current, version);
+        if std::mem::take(&mut self.has_served) {
+            self.previous = Some(displaced);
+        }
     }
 
     fn on_successor_lost(&mut self, death: &Death, links: &mut Links, turn: &mut Turn<'_>) {
@@ -426,6 +446,7 @@ impl Lifecycle {
         self.probation = None;
         if let Some(previous) = self.previous.take() {
             let failed = std::mem::replace(&mut self.current, previous);
+            self.has_served = true;
             let detail = format!("{failed} died soon after it took over ({})", death.words);
             turn.notice(NoticeKind::RolledBack, &detail);
             self.report(State::Restarting, detail);

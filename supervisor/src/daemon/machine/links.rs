@@ -155,7 +155,10 @@ impl Links {
             self.broke_protocol(process, &how, turn);
             return Heard::Nothing;
         }
-        link.read_up_to = link.read_up_to.max(frame.id());
+        if frame.id() > link.read_up_to {
+            link.read_up_to = frame.id();
+            link.on_reading_on(frame.id(), turn);
+        }
         let heard = match (frame, link.phase) {
             (Frame::Hello(hello), Phase::Greeting) => link.on_hello(&self.driver, &hello, turn),
             (Frame::Answer { id, result }, phase) if phase == (Phase::Starting { id }) => {
@@ -179,9 +182,8 @@ impl Links {
 
     /// A process that is working through the calls ahead of its ping is busy, and not hung.
     pub fn note_progress(&mut self, process: ProcessId, turn: &Turn<'_>) {
-        let watch = self.links.get_mut(&process).map(|link| &mut link.watch);
-        if let Some(Watch::Pinged { patience, .. }) = watch {
-            *patience = Patience::new(turn.tuning.ping_timeout, turn.now);
+        if let Some(link) = self.links.get_mut(&process) {
+            link.watch.renew(turn);
         }
     }
 
@@ -297,6 +299,14 @@ impl Link {
         Ok(Heard::Drained)
     }
 
+    /// It has got as far as `id`. While that is short of its ping or its drain, it has not seen them.
+    fn on_reading_on(&mut self, id: u64, turn: &Turn<'_>) {
+        self.watch.renew(turn);
+        if matches!(self.phase, Phase::Draining { id: drain } if id < drain) {
+            self.enter(self.phase, Some(turn.tuning.drain_timeout), turn);
+        }
+    }
+
     fn overdue(&mut self, now: Instant) -> Option<Death> {
         if let Watch::Pinged { patience, .. } = &mut self.watch
             && patience.has_run_out(now)
@@ -357,6 +367,12 @@ impl Link {
 }
 
 impl Watch {
+    fn renew(&mut self, turn: &Turn<'_>) {
+        if let Self::Pinged { patience, .. } = self {
+            *patience = Patience::new(turn.tuning.ping_timeout, turn.now);
+        }
+    }
+
     fn awaits(&self, answer: u64) -> bool {
         matches!(*self, Self::Pinged { id, .. } if id == answer)
     }

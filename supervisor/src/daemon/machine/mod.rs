@@ -100,6 +100,7 @@ impl Machine {
             Event::More { call, count } => calls.on_credit(call, count, turn),
             Event::Taken { call } => calls.on_taken(call, turn),
             Event::Cancel { call } => calls.on_cancel(call, links, turn),
+            Event::Abort { call, error } => calls.abandon(call, error, links, turn),
             Event::CallerSilent { call } => calls.on_caller_silent(call, links, turn),
             Event::Congested { agent, congested } => calls.set_congested(agent, congested, turn),
             Event::SessionEnded { session } => links.tell_session_ended(session, turn),
@@ -120,7 +121,7 @@ impl Machine {
             Event::Tune(_) => {}
             Event::Tick => {
                 links.tick(turn);
-                calls.tick(links, turn);
+                calls.tick(lifecycle.outage().as_deref(), links, turn);
                 lifecycle.tick(links, turn);
             }
         }

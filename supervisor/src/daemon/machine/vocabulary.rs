@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentsd_runtime::Result;
 use agentsd_runtime::wire::{Frame, Options, Payload};
+use agentsd_runtime::{Error, Result};
 
 use super::{Catalog, Exit};
 use crate::config::Supervision;
@@ -48,6 +48,11 @@ pub enum Event {
     },
     Cancel {
         call: CallId,
+    },
+    /// Ends the call at once, as a cancel does.
+    Abort {
+        call: CallId,
+        error: Error,
     },
     /// The caller has closed its sending half, and still waits for the answer.
     CallerSilent {

@@ -12,7 +12,7 @@ use agentsd_runtime::{Error, Result, text};
 use ractor::ActorCell;
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::oneshot;
 
 use super::intake::HANG_UP_CHECK;
 use super::{Intake, Peer, Receipt, Services};
@@ -26,19 +26,18 @@ pub struct Connection {
     pub socket: UnixStream,
     /// The credentials that hold if no token is sent.
     pub user: Credentials,
-    /// Bounds the connections of strangers.
-    pub doorway: OwnedSemaphorePermit,
+    /// Ends when too many newer connections have not said hello either.
+    pub displaced: oneshot::Receiver<()>,
 }
 
 pub async fn serve(connection: Connection, services: Services, parent: ActorCell) {
-    let Connection { socket, user, doorway } = connection;
+    let Connection { socket, user, displaced } = connection;
     let (reading, writing) = socket.into_split();
     let mut frames = FrameReader::new(reading, CLIENT_HELLO);
     let (outbox, writer) = Outbox::new(writing);
     let mut writer = tokio::spawn(writer);
 
-    let greeted = greet(&mut frames, user, &services, parent, outbox).await;
-    drop(doorway);
+    let greeted = greet(&mut frames, displaced, user, &services, parent, outbox).await;
     if let Some(peer) = greeted {
         frames.set_limits(CLIENT_FRAME);
         let why = tokio::select! {
@@ -55,12 +54,18 @@ pub async fn serve(connection: Connection, services: Services, parent: ActorCell
 /// Answers the `hello`, and gives the session if it is admitted.
 async fn greet(
     frames: &mut FrameReader<OwnedReadHalf>,
+    displaced: oneshot::Receiver<()>,
     user: Credentials,
     services: &Services,
     parent: ActorCell,
     outbox: Outbox<Receipt>,
 ) -> Option<Arc<Peer>> {
-    let hello = match tokio::time::timeout(HELLO_DEADLINE, frames.next()).await {
+    let first = tokio::select! {
+        biased;
+        first = tokio::time::timeout(HELLO_DEADLINE, frames.next()) => first,
+        _ = displaced => return None,
+    };
+    let hello = match first {
         Ok(Ok(Frame::Hello(hello))) => check(&hello),
         Ok(Ok(_)) => Err(Error::invalid("the first frame must be a hello")),
         Ok(Err(ReadError::Malformed(cause))) => Err(cause.into()),

@@ -21,14 +21,19 @@ const LOOSE_FRAME_BYTES: usize = KIB;
 /// How soon it is noticed that an agent has gone, while its connection is not being read.
 pub(super) const HANG_UP_CHECK: Duration = Duration::from_millis(100);
 
+/// A plugin's answers and pings are not read meanwhile, so this is far below any `ping_timeout`.
+const PLUGIN_UPLOAD_WAIT: Duration = Duration::from_millis(500);
+
 pub struct Intake {
     pub peer: Arc<Peer>,
     loose: Arc<Semaphore>,
+    /// The plugin's upload that found no room, whose further items are passed over.
+    aborted: Option<u64>,
 }
 
 impl Intake {
     pub fn new(peer: Arc<Peer>) -> Self {
-        Self { peer, loose: Arc::new(Semaphore::new(LOOSE_FRAMES)) }
+        Self { peer, loose: Arc::new(Semaphore::new(LOOSE_FRAMES)), aborted: None }
     }
 
     /// Passes the next frame to the session. Waits while the agent does not read its answers.
@@ -69,17 +74,30 @@ impl Intake {
 
     /// Passes on a frame from a plugin, whose socket also carries its answers as a driver. It has
     /// had to be read already.
-    pub async fn take_read(&self, frame: Frame) {
+    pub async fn take_read(&mut self, frame: Frame) {
         let Peer { account, unread, .. } = &*self.peer;
         account.relief(|| unread.load(Relaxed) > 0).await;
+        self.aborted.take_if(|aborted| matches!(frame, Frame::Call { id, .. } if id == *aborted));
         match frame {
             Frame::Call { id, .. } => match account.charge_call(frame.weight()) {
                 None => self.refuse(id).await,
                 charge => self.pass(frame, charge).await,
             },
-            Frame::Item { .. } => {
-                let charge = account.charge_upload(frame.weight()).await;
-                self.pass(frame, Some(charge)).await;
+            Frame::Item { id, .. } | Frame::End { id } if self.aborted == Some(id) => {}
+            Frame::Item { id, .. } => {
+                match tokio::time::timeout(
+                    PLUGIN_UPLOAD_WAIT,
+                    account.charge_upload(frame.weight()),
+                )
+                .await
+                {
+                    Ok(charge) => self.pass(frame, Some(charge)).await,
+                    Err(_) => {
+                        let message = format!("`{}` has no room for more uploads", account.name);
+                        self.peer.send(Message::Abort { id, error: Error::busy(message) });
+                        self.aborted = Some(id);
+                    }
+                }
             }
             _ => self.pass(frame, None).await,
         }

@@ -61,6 +61,11 @@ enum Message {
         error: Error,
         permit: Option<OwnedSemaphorePermit>,
     },
+    /// An open call that must end with this error.
+    Abort {
+        id: u64,
+        error: Error,
+    },
     /// An item or an answer for the agent.
     Deliver(Frame, Receipt),
     /// The agent will send no more. End once its calls have.
@@ -83,9 +88,11 @@ impl Peer {
             bus.ask(move |directory| (directory.authenticate(&agent, &credentials), credentials));
         let (admitted, credentials) = asked.await?;
         let (account, _) = admitted?;
+        let is_plugin = matches!(credentials, Credentials::Driver);
 
         let (opened, peer) = oneshot::channel();
-        let arguments = Arguments { services: services.clone(), account, outbox, opened };
+        let arguments =
+            Arguments { services: services.clone(), account, outbox, is_plugin, opened };
         let failed = || Error::unavailable("the daemon is stopping");
         Actor::spawn_linked(None, SessionActor, arguments, parent).await.map_err(|_| failed())?;
         let peer: Arc<Self> = peer.await.map_err(|_| failed())?;
@@ -122,6 +129,8 @@ struct Session {
     /// By the agent's own ids.
     open: FxHashMap<u64, OpenCall>,
     finishing: bool,
+    /// A plugin's socket outlives its session.
+    is_plugin: bool,
 }
 
 struct OpenCall {
@@ -140,6 +149,11 @@ impl Session {
             Message::Refuse { id, error, permit } => {
                 self.check_id(id)?;
                 self.outbox.send_with(Frame::Answer { id, result: Err(error) }, permit.into());
+            }
+            Message::Abort { id, error } => {
+                if let Some(open) = self.open.get(&id) {
+                    self.bus.follow(&open.family, Event::Abort { call: open.id, error }, None);
+                }
             }
             Message::Frame(frame, permit) => self.on_frame(frame, permit)?,
             Message::Deliver(frame, receipt) => {
@@ -230,8 +244,13 @@ impl Session {
 /// Here and not in `post_stop`, which a panic or a kill would skip.
 impl Drop for Session {
     fn drop(&mut self) {
-        for open in self.open.values() {
+        for (&id, open) in &self.open {
             self.bus.follow(&open.family, Event::Cancel { call: open.id }, None);
+            if self.is_plugin {
+                let error =
+                    Error::interrupted("the driver's grant ended; the call may have taken effect");
+                self.outbox.send(Frame::Answer { id, result: Err(error) });
+            }
         }
         let peer = self.peer.clone();
         self.bus.tell(move |directory| directory.close_session(&peer));
@@ -244,6 +263,7 @@ struct Arguments {
     services: Services,
     account: Arc<Account>,
     outbox: Outbox<Receipt>,
+    is_plugin: bool,
     opened: oneshot::Sender<Arc<Peer>>,
 }
 
@@ -256,12 +276,19 @@ impl Actor for SessionActor {
     async fn pre_start(
         &self,
         actor: ActorRef<Message>,
-        Arguments { services: Services { bus, records }, account, outbox, opened }: Arguments,
+        Arguments { services: Services { bus, records }, account, outbox, is_plugin, opened }: Arguments,
     ) -> Result<Self::State, ActorProcessingErr> {
         let id = SESSIONS.fetch_add(1, Relaxed);
         let peer = Arc::new(Peer { id, account, records, actor, unread: AtomicUsize::new(0) });
         opened.send(peer.clone()).map_err(|_| "nobody waits for the session")?;
-        Ok(Some(Session { peer, bus, outbox, open: FxHashMap::default(), finishing: false }))
+        Ok(Some(Session {
+            peer,
+            bus,
+            outbox,
+            open: FxHashMap::default(),
+            finishing: false,
+            is_plugin,
+        }))
     }
 
     async fn handle(

@@ -1,6 +1,7 @@
 //! The report behind `agentsd status`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, SystemTime};
 
 use agentsd_runtime::Result;
 use agentsd_runtime::syscalls::sys::{DriverStatus, Report, State};
@@ -10,6 +11,7 @@ use crate::daemon::VERSION;
 use crate::daemon::driver::Inspection;
 use crate::daemon::host::blocking;
 use crate::daemon::kernel::Kernel;
+use crate::daemon::version::Freshness;
 
 impl Sys {
     pub(super) async fn report(&self) -> Result<Report> {
@@ -18,16 +20,7 @@ impl Sys {
         let (drivers, rss_bytes) = blocking(move || {
             let pids = inspections.iter().filter_map(|inspection| inspection.status.pid);
             let usage = usage.sample(pids.chain([pid]));
-            let drivers = inspections.into_iter().map(|Inspection { mut status, version }| {
-                (status.rss_bytes, status.cpu_percent) = status.pid.and_then(|pid| usage.get(&pid)).copied().unzip();
-                let name = &status.name;
-                let outdated = version.changed_on_disk().map(|file| {
-                    let file = file.display();
-                    format!("{file} is newer on disk than what runs; `agentsd driver replace {name}` takes it on")
-                });
-                status.warnings.extend(outdated);
-                status
-            });
+            let drivers = inspections.into_iter().map(|inspection| complete(inspection, &usage));
             (drivers.collect::<Vec<DriverStatus>>(), usage.get(&pid).map_or(0, |&(rss, _)| rss))
         })
         .await?;
@@ -42,6 +35,24 @@ impl Sys {
             agents: self.kernel.services.bus.ask(|directory| directory.agent_statuses()).await?,
         })
     }
+}
+
+/// Adds what only the system can say. Blocks.
+fn complete(inspection: Inspection, usage: &HashMap<u32, (u64, f64)>) -> DriverStatus {
+    let Inspection { mut status, version } = inspection;
+    (status.rss_bytes, status.cpu_percent) =
+        status.pid.and_then(|pid| usage.get(&pid)).copied().unzip();
+    let began = status.uptime_s.map(|uptime| SystemTime::now() - Duration::from_secs_f64(uptime));
+    match version.freshness(began) {
+        Freshness::Same => {}
+        Freshness::Unknown => status.sha256 = None,
+        Freshness::Outdated(file) => status.warnings.push(format!(
+            "{} is newer on disk than what runs; `agentsd driver replace {}` takes it on",
+            file.display(),
+            status.name
+        )),
+    }
+    status
 }
 
 /// The drivers by state, in one line: "running: fs, timer; failing: memory".
@@ -62,6 +73,11 @@ async fn inspect(kernel: &Kernel) -> Vec<Inspection> {
         let status = &mut inspection.status;
         status.temporary =
             status.command != kernel.versions.command_of(&name, member.config.command.as_ref());
+        if member.config.enabled && inspection.version.setup != kernel.setup(&member.config) {
+            status
+                .warnings
+                .push("it runs with earlier settings; `agentsd reload` applies the file's".into());
+        }
         status.healthy = match status.state {
             State::Running | State::Replacing | State::Stopped => true,
             State::Absent => !member.config.required,

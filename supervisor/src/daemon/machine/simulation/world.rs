@@ -47,6 +47,8 @@ pub struct World {
     draining: BTreeMap<ProcessId, Instant>,
     /// The version that has just taken over, and until when a death of its own must end that.
     probation: Option<(Arc<Version>, Instant)>,
+    /// How often a process has begun to serve.
+    starts: u32,
     last_closed: Option<CallId>,
     last_refusing: Option<CallId>,
     own_deaths: u32,
@@ -74,6 +76,7 @@ impl World {
             serial: 0,
             draining: BTreeMap::new(),
             probation: None,
+            starts: 0,
             last_closed: None,
             last_refusing: None,
             own_deaths: 0,
@@ -423,7 +426,8 @@ impl World {
                 self.probation = None;
                 self.ledger.count("rolled back");
             }
-            Effect::Notice { .. } | Effect::Publish(_) => {}
+            Effect::Publish(_) => self.starts += 1,
+            Effect::Notice { .. } => {}
         }
     }
 
@@ -457,7 +461,7 @@ impl World {
                     "a call was taken away"
                 );
                 let until = self.now + self.tuning.stable_after;
-                self.probation = Some((version, until)).filter(|_| serves);
+                self.probation = Some((version, until)).filter(|_| serves && self.starts > 1);
                 self.ledger.count("replaced");
             }
             (Command::Replace(version), Err(_)) => {
