@@ -23,6 +23,8 @@ def serve(name: str, args: dict[str, Any], context: dict[str, Any]) -> tuple[str
         return "ok", {}
     if name != "dice.roll":
         return "err", {"code": "unknown_call", "message": f"there is no call {name}"}
+    if unknown := [key for key in args if key != "sides"]:
+        return "err", {"code": "invalid", "message": f"{unknown[0]!r:.80} is unknown; try `sides`"}
     sides = args.get("sides", 6)
     if not isinstance(sides, int) or sides < 2:
         return "err", {"code": "invalid", "message": "`sides` is a whole number, from 2"}

@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::client::Endpoint;
+use crate::wire::OPERATOR;
 use crate::{Error, Result, text};
 
 /// The agent that exists when the configuration names none.
@@ -65,6 +66,16 @@ impl Home {
     /// Where the running daemon lists its agents, one a line.
     pub fn agents_file(&self) -> PathBuf {
         self.state.join("agents")
+    }
+
+    /// Those of the daemon's agents, and its operator, whose token file is gone. None if this user
+    /// cannot look into `state`.
+    pub fn missing_tokens(&self) -> Vec<String> {
+        let Ok(list) = fs::read_to_string(self.agents_file()) else { return Vec::new() };
+        let is_gone = |agent: &&str| {
+            fs::metadata(self.token_file(agent)).is_err_and(|e| e.kind() == io::ErrorKind::NotFound)
+        };
+        list.split_whitespace().chain([OPERATOR]).filter(is_gone).map(str::to_owned).collect()
     }
 
     /// Leaves the socket's path in `state`, for clients whose environment would not lead them to

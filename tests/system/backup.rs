@@ -112,7 +112,7 @@ async fn plugins_are_saved_even_while_failing_and_their_links_are_not_followed()
     daemon.run("driver restart puppet").await.exits(1);
     daemon.until_state(puppet::NAME, State::Failing).await;
     daemon.run("driver stop timer").await.ok();
-    daemon.run("backup b.tar").await.ok();
+    mentions(daemon.run("backup b.tar --force").await.exits(0), &["warning:", "puppet is failing"]);
     assert_eq!(daemon.driver("timer").await.state, State::Stopped);
     puppet.lower(flag::DOWN);
     daemon.until_state(puppet::NAME, State::Running).await;
@@ -125,6 +125,18 @@ async fn plugins_are_saved_even_while_failing_and_their_links_are_not_followed()
     let mut by_hand = daemon.program("sh");
     by_hand.args(["-c", "mkdir out && cd out && tar xf ../b.tar && sha256sum -c SHA256SUMS"]);
     mentions(Running::spawn(by_hand).finish().await.ok(), &["timer.redb: OK"]);
+}
+
+#[tokio::test]
+async fn a_damaged_store_displaces_no_backup() {
+    let site = Daemon::with_defaults().await.stop().await;
+    site.write("state/drivers/memory/memory.redb", "not a store");
+    site.write("b.tar", "the last good one");
+    let daemon = Daemon::start_in(&site).await;
+    daemon.until_state("memory", State::Failing).await;
+    let refusal = daemon.run("backup b.tar").await.exits(1);
+    mentions(refusal, &["memory is failing", "memory.redb", "--force"]);
+    assert_eq!(daemon.read("b.tar"), "the last good one");
 }
 
 #[tokio::test]

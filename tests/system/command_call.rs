@@ -75,6 +75,7 @@ async fn a_failed_call_exits_1_and_bad_usage_2_with_nothing_on_stdout() {
         ("call fs.read path=missing", 1, "not_found"),
         ("call fs.delete path=a", 1, "denied"),
         ("call fs.raed path=a", 1, "fs.read"),
+        (r#"call timer.once 'delay:="5"' callback=x"#, 1, "`delay`: it cannot be text"),
         ("call", 2, "NAME"),
         ("call fs.read path", 2, "path"),
         ("call memory.write key=k value:={", 2, "JSON"),

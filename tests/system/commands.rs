@@ -23,8 +23,11 @@ async fn replace_exits_0_once_the_new_one_serves_and_prints_the_line_that_would_
 async fn replace_exits_1_while_the_old_one_still_serves() {
     let daemon = Daemon::with_defaults().await;
     let before = pids(&daemon).await;
-    mentions(daemon.run("driver replace fs -- /bin/false").await.exits(1), &["/bin/false"]);
-    mentions(daemon.run("driver replace memroy").await.exits(1), &["`memory`"]);
+    let refusal = daemon.run("driver replace fs -- /bin/false").await.exits(1);
+    mentions(refusal, &["/bin/false", "agentsd logs fs"]);
+    for command in ["replace", "rollback", "restart", "stop", "start"] {
+        mentions(daemon.run(&format!("driver {command} memroy")).await.exits(2), &["`memory`"]);
+    }
     daemon.run("driver replace").await.check(2);
     assert_eq!(pids(&daemon).await, before);
 }

@@ -222,6 +222,8 @@ async fn the_example_is_added_called_killed_and_replaced() {
     assert!((1..=20).contains(&roll().await));
     let client = daemon.client().await;
     fails(client.by_name("dice.roll", json!({"sides": "many"})).await, Code::Invalid);
+    let misspelt = client.by_name("dice.roll", json!({"sdies": 20})).await;
+    mentions(fails(misspelt, Code::Invalid), &["sdies", "`sides`"]);
 
     let pid = daemon.pid_of("dice").await;
     process::freeze(pid).await;

@@ -8,7 +8,8 @@ use agentsd_runtime::syscalls::sys::State;
 use agentsd_runtime::syscalls::{memory, timer};
 use agentsd_runtime::wire::Payload;
 use agentsd_runtime::{Any, Code};
-use agentsd_tests::{Daemon, Ran, Running, Site, fails, mentions, within};
+use agentsd_tests::process::Signal;
+use agentsd_tests::{Daemon, Ran, Running, Site, fails, mentions, until, within};
 
 const TEAM: &str = "\
 agents:
@@ -85,6 +86,27 @@ async fn the_doctor_names_each_fault_with_its_cure() {
     let ran = site.run(&format!("doctor --home {}", "x".repeat(120))).await;
     ran.check(1);
     mentions(ran.stdout, &["is too long", "a shorter path"]);
+}
+
+#[tokio::test]
+async fn a_missing_token_file_is_named_with_a_cure_that_works() {
+    let daemon = Daemon::with_defaults().await;
+    fs::remove_file(daemon.path("state/tokens/default")).unwrap();
+    let expected = ["state/tokens/default is missing", "agentsd reload"];
+    mentions(daemon.run("call timer.now").await.exits(1), &expected);
+    mentions(faults(&daemon).await, &expected);
+    mentions(daemon.run("call timer.now --agent defualt").await.exits(1), &["`default`"]);
+    daemon.run("reload").await.ok();
+    daemon.run("call timer.now").await.ok();
+
+    fs::remove_file(daemon.path("state/tokens/operator")).unwrap();
+    let cure = format!("`kill -HUP {}`", daemon.pid());
+    let expected = ["state/tokens/operator is missing", &cure];
+    mentions(daemon.run("reload").await.exits(4), &expected);
+    mentions(faults(&daemon).await, &expected);
+    daemon.signal(Signal::HUP);
+    until("a new token", async || daemon.run("status").await.code == Some(0)).await;
+    daemon.run("doctor").await.ok();
 }
 
 #[tokio::test]

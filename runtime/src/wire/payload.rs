@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use rmp::Marker;
+use rmp_serde::decode::Error as DecodeError;
 use serde::{Deserialize, Serialize};
 
 use super::Malformed;
@@ -51,7 +52,7 @@ impl Payload {
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         let decode = |length| rmp_serde::from_slice::<T>(&self.0[..length]);
         decode(self.size()).map_err(|cause| {
-            self.explain(&cause.to_string(), &|length| Some(decode(length).err()?.to_string()))
+            self.explain(&in_words(cause), &|length| decode(length).err().map(in_words))
         })
     }
 
@@ -121,6 +122,33 @@ impl Payload {
             .filter(|_| !cause.starts_with("missing field"));
         let key = key.map(|key| format!("{}: ", text::quote(key))).unwrap_or_default();
         Error::invalid(format!("{key}{}", text::clip(cause, LONGEST_CAUSE)))
+    }
+}
+
+/// The decoder speaks of markers and casts, which mean nothing to the caller.
+#[cold]
+fn in_words(cause: DecodeError) -> String {
+    let found = match cause {
+        DecodeError::TypeMismatch(marker) => kind_of(marker),
+        DecodeError::OutOfRange => "a number so large or so small",
+        other => return other.to_string(),
+    };
+    format!("it cannot be {found}")
+}
+
+fn kind_of(marker: Marker) -> &'static str {
+    use Marker as M;
+    match marker {
+        M::Null => "null",
+        M::True | M::False => "true or false",
+        M::FixPos(_) | M::U8 | M::U16 | M::U32 | M::U64 => "a number",
+        M::FixNeg(_) | M::I8 | M::I16 | M::I32 | M::I64 => "a number",
+        M::F32 | M::F64 => "a floating-point number",
+        M::FixStr(_) | M::Str8 | M::Str16 | M::Str32 => "text",
+        M::Bin8 | M::Bin16 | M::Bin32 => "bytes",
+        M::FixArray(_) | M::Array16 | M::Array32 => "a list",
+        M::FixMap(_) | M::Map16 | M::Map32 => "a map",
+        _ => "a value of this type",
     }
 }
 

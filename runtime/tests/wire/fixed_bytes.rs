@@ -80,6 +80,20 @@ fn a_value_of_the_wrong_type_is_named() {
 }
 
 #[test]
+fn a_wrong_type_is_named_in_words() {
+    for (offset, kind) in [
+        (json!("5"), "text"),
+        (json!("5".repeat(40)), "text"),
+        (json!([5]), "a list"),
+        (json!({"a": 5}), "a map"),
+    ] {
+        let args = Payload::of(&json!({"path": "a", "offset": offset}));
+        let message = args.decode::<fs::Read>().unwrap_err().message;
+        assert_eq!(message, format!("`offset`: it cannot be {kind}"));
+    }
+}
+
+#[test]
 fn what_is_no_frame_is_refused() {
     for body in [
         &b""[..],

@@ -47,8 +47,14 @@ impl Context {
     }
 
     pub async fn connect(&self, agent: Option<&str>) -> Outcome<Client> {
-        Client::connect(self.endpoint(agent)?).await.map_err(|error| match error.code {
+        let (home, endpoint) = (self.home()?, self.endpoint(agent)?);
+        let (agent, has_token) = (endpoint.agent.clone(), endpoint.token.is_some());
+        Client::connect(endpoint).await.map_err(|error| match error.code {
             Code::Unavailable => Failure::new(Exit::NoDaemon, error.message),
+            Code::Denied if !has_token && home.missing_tokens().contains(&agent) => {
+                let [cause, cure] = missing_token(&home, &agent);
+                Failure::new(Exit::NotPermitted, format!("{cause}; {cure}"))
+            }
             _ => error.into(),
         })
     }
@@ -56,6 +62,19 @@ impl Context {
     pub async fn operator(&self) -> Outcome<Client> {
         self.connect(Some(OPERATOR)).await
     }
+}
+
+/// The cause and the cure.
+pub fn missing_token(home: &Home, agent: &str) -> [String; 2] {
+    // `agentsd reload` itself needs the operator's token.
+    let reload = if home.token_file(OPERATOR).exists() {
+        "`agentsd reload`".to_owned()
+    } else {
+        let pid = std::fs::read_link(home.state.join("pid")).unwrap_or_else(|_| "PID".into());
+        format!("SIGHUP to the daemon, `kill -HUP {}`,", pid.display())
+    };
+    let file = home.token_file(agent);
+    [format!("the token file {} is missing", file.display()), format!("{reload} writes a new one")]
 }
 
 /// Makes a call that a living daemon answers at once. The result stays encoded, so that `--json`

@@ -34,15 +34,28 @@ pub fn resolve(
             field.refuse_key(cause);
             continue;
         }
-        if !built_in.contains(&name) && field.get("command").is_none() {
-            let choices = suggest(name, built_in.iter().copied());
-            field.refuse_key(format!(
-                "no built-in driver has this name, and a plugin needs a `command`; {choices}"
-            ));
+        match field.get("command") {
+            Some(_) => {}
+            None if built_in.contains(&name) => refuse_settings(name, &field),
+            None => {
+                let choices = suggest(name, built_in.iter().copied());
+                field.refuse_key(format!(
+                    "no built-in driver has this name, and a plugin needs a `command`; {choices}"
+                ));
+            }
         }
         drivers.insert(name.to_owned(), driver(&field, agents, places));
     }
     drivers
+}
+
+/// The driver would refuse them too, but only once a reload is under way.
+fn refuse_settings(name: &str, section: &Field) {
+    // Settings that are no map are reported where they are read.
+    let settings = section.get("settings").filter(|f| matches!(f.node.value, Value::Map(_)));
+    for (_, setting) in settings.iter().flat_map(Field::entries) {
+        setting.refuse_key(format!("the built-in `{name}` driver takes no settings; remove this"));
+    }
 }
 
 fn driver(section: &Field, agents: &[&str], places: &Places) -> DriverConfig {

@@ -152,6 +152,15 @@ fn refuses_what_it_would_not_enforce() {
 }
 
 #[test]
+fn a_built_in_driver_takes_settings_only_with_a_command() {
+    let message = read("drivers: {memory: {settings: {x: 1}}}").unwrap_err().to_string();
+    let cause = "the built-in `memory` driver takes no settings; remove this";
+    assert_eq!(message, format!("{FILE}:1:31: drivers.memory.settings.x: {cause}"));
+    read("drivers: {memory: {settings: {}}}").unwrap();
+    read("drivers: {memory: {command: [patched], settings: {x: 1}}}").unwrap();
+}
+
+#[test]
 fn bounds_aliases_and_nesting() {
     let doubling = (1..30).map(|n| format!("- &a{n} [*a{0}, *a{0}]\n", n - 1));
     let bomb = format!("- &a0 x\n{}", doubling.collect::<String>());

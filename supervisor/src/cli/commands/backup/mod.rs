@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use agentsd_runtime::Error;
-use agentsd_runtime::client::OpenCall;
-use agentsd_runtime::syscalls::sys::{BackedUp, Backup, BackupEntry, BackupPiece};
+use agentsd_runtime::client::{Client, OpenCall};
+use agentsd_runtime::syscalls::sys::{self, BackedUp, Backup, BackupEntry, BackupPiece, State};
 use archive::Writer;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::cli::context::Context;
+use crate::cli::context::{Context, query};
 use crate::cli::destination::{self, Sink, blocking};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::style::{GOOD, PLAIN, WARNING, paint};
@@ -24,6 +24,9 @@ use crate::cli::{human, output, progress};
 pub struct Args {
     /// The tar archive to write, or `-` for standard output. It holds the tokens
     file: PathBuf,
+    /// Go ahead though a driver is failing, and so its files may be damaged
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -39,6 +42,7 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
         return Err(Failure::usage("a backup is not for a terminal; name a file, or use a pipe"));
     }
     let (client, tally) = (context.operator().await?, Arc::new(watch::Sender::default()));
+    check_drivers(&client, args.force).await?;
     let doing = || match *tally.borrow() {
         Tally { files: 0, .. } => "the daemon is copying its state".to_owned(),
         Tally { bytes, bytes_left, .. } => {
@@ -53,13 +57,35 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
     });
 
     for path in saved.await?.left_out {
-        let why = format!("left out {path}, which is neither a plain file nor a folder");
-        output::note(&format!("{} {}", paint(WARNING, "warning:"), paint(PLAIN, &why)));
+        warn(&format!("left out {path}, which is neither a plain file nor a folder"));
     }
     let Some(file) = file else { return Ok(()) };
     let Tally { files, bytes, .. } = *tally.borrow();
     let what = format!("{files} files ({}) to {}", human::size(bytes), file.display());
     output::print(&format!("{} {}", paint(GOOD, "backed up"), paint(PLAIN, &what)))
+}
+
+/// A failing driver's store may be damaged, and its copy must not displace a good backup unnoticed.
+async fn check_drivers(client: &Client, force: bool) -> Outcome {
+    let report: sys::Report = query(client, sys::Status {}).await?.decode()?;
+    let mut lines = Vec::new();
+    for driver in report.drivers.into_iter().filter(|driver| driver.state == State::Failing) {
+        let reason = driver.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+        lines.push(format!("{} is failing, so its files may be damaged{reason}", driver.name));
+    }
+    if force || lines.is_empty() {
+        lines.iter().for_each(|line| warn(line));
+        return Ok(());
+    }
+    Err(Failure::failed(format!(
+        "{}\nnothing was written; mend what `agentsd status` shows, or give --force and a new \
+         file to save the state as it is",
+        lines.join("\n")
+    )))
+}
+
+fn warn(text: &str) {
+    output::note(&format!("{} {}", paint(WARNING, "warning:"), paint(PLAIN, text)));
 }
 
 /// The daemon's stream, as the blocking reader that an archive is written from.

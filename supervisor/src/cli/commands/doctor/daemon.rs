@@ -1,6 +1,7 @@
 //! Checks of the daemon that runs.
 
 use agentsd_runtime::syscalls::sys::{DriverStatus, State};
+use agentsd_runtime::wire::OPERATOR;
 
 use super::{Facts, Finding, fault, fine, warning};
 use crate::cli::commands::restore::is_served;
@@ -35,6 +36,9 @@ fn unreachable(facts: &Facts, Failure { exit, message }: &Failure) -> Finding {
             "if it is not just starting, restart it",
         ),
         Exit::NoDaemon => warning("none is running", "start one with `agentsd serve`"),
+        Exit::NotPermitted if facts.home.missing_tokens().iter().any(|name| name == OPERATOR) => {
+            warning("it cannot be asked without the operator's token", "mend that first")
+        }
         Exit::NotPermitted => warning(message, "run this as the daemon's user, or as root"),
         _ => fault(message, "see the daemon's log"),
     }

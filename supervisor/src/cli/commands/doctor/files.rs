@@ -7,6 +7,8 @@ use std::{fs, io};
 use rustix::fs::{Access, access};
 
 use super::{Facts, Finding, fault, fine, or_fine, warning};
+use crate::cli::commands::restore::is_served;
+use crate::cli::context::missing_token;
 use crate::cli::human;
 use crate::daemon::STATE_FORMAT;
 
@@ -94,6 +96,16 @@ pub fn state_format(facts: &Facts) -> Vec<Finding> {
         ),
     };
     vec![finding]
+}
+
+pub fn tokens(facts: &Facts) -> Vec<Finding> {
+    let missing = facts.home.missing_tokens();
+    // A daemon writes those that it lacks when it starts.
+    if missing.is_empty() || !is_served(&facts.home.state) {
+        return Vec::new();
+    }
+    let explained = missing.iter().map(|agent| missing_token(&facts.home, agent));
+    explained.map(|[cause, cure]| fault(cause, cure)).collect()
 }
 
 pub fn workspaces(facts: &Facts) -> Vec<Finding> {

@@ -25,6 +25,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("home", files::home),
     ("socket", files::socket),
     ("state format", files::state_format),
+    ("tokens", files::tokens),
     ("workspaces", files::workspaces),
     ("disk", machine::disk),
     ("openat2", machine::openat2),

@@ -11,7 +11,7 @@ use agentsd_runtime::syscalls::sys::{self, DriverStatus, State};
 use agentsd_runtime::text::{quote, suggest};
 use tokio::time::Instant;
 
-use super::status::state_style;
+use super::status::{position_of, state_style};
 use crate::builtin::{self, DriverMain};
 use crate::cli::context::{Context, query};
 use crate::cli::failure::{Exit, Failure, Outcome};
@@ -53,6 +53,18 @@ pub enum Action {
     Start { name: String },
 }
 
+impl Action {
+    fn driver(&self) -> Option<&str> {
+        match self {
+            Self::Replace { name, .. } => name.as_deref(),
+            Self::Rollback { name }
+            | Self::Restart { name }
+            | Self::Stop { name }
+            | Self::Start { name } => Some(name),
+        }
+    }
+}
+
 /// The driver to be, if the command line is exactly `agentsd driver run NAME`.
 pub fn requested_by(words: impl Iterator<Item = OsString>) -> Option<DriverMain> {
     match &words.collect::<Vec<_>>()[..] {
@@ -72,6 +84,10 @@ pub fn become_driver(name: &str) -> Outcome<ExitCode> {
 
 pub async fn run(action: Action, context: &Context) -> Outcome {
     let client = &context.operator().await?;
+    // Asked first, since a `not_found` from the change itself may be about a program.
+    if let Some(name) = action.driver() {
+        position_of(name, &query(client, sys::Status {}).await?.decode()?)?;
+    }
     match action {
         Action::Replace { name, command, .. } => {
             let command = (!command.is_empty()).then(|| command::absolute(&command)).transpose()?;
@@ -98,7 +114,13 @@ pub async fn run(action: Action, context: &Context) -> Outcome {
 }
 
 async fn replace(client: &Client, args: sys::Replace) -> Outcome {
-    let status = change(client, ["replacing", "replaced"], args).await?;
+    let pointer = format!("\n`agentsd logs {}` has whatever it printed", args.driver);
+    let status = change(client, ["replacing", "replaced"], args).await.map_err(|mut failure| {
+        if failure.exit == Exit::Failed {
+            failure.message += &pointer;
+        }
+        failure
+    })?;
     if !status.temporary {
         return Ok(());
     }

@@ -52,16 +52,21 @@ async fn look(args: &Args, client: &Client) -> Outcome<View> {
         let text = json.map_or_else(|| render::overview(&report, human::now()), |j| json::line(&j));
         return Ok(View { text, healthy: report.healthy });
     };
-    let names = report.drivers.iter().map(|driver| driver.name.as_str());
-    let index = names.clone().position(|known| known == name).ok_or_else(|| {
-        Failure::usage(format!("there is no driver {}; {}", quote(name), suggest(name, names)))
-    })?;
+    let index = position_of(name, &report)?;
     let driver = &report.drivers[index];
     let text = match json {
         Some(json) => json::line(&json["drivers"][index]),
         None => render::in_full(driver, human::now()),
     };
     Ok(View { text, healthy: driver.healthy })
+}
+
+/// Where the driver is in the report. An unknown name is bad usage.
+pub fn position_of(name: &str, report: &sys::Report) -> Outcome<usize> {
+    let names = report.drivers.iter().map(|driver| driver.name.as_str());
+    names.clone().position(|known| known == name).ok_or_else(|| {
+        Failure::usage(format!("there is no driver {}; {}", quote(name), suggest(name, names)))
+    })
 }
 
 async fn watch(args: &Args, context: &Context) -> Outcome {
