@@ -20,8 +20,8 @@ pub const FAULTS: [Fault; 20] = [
     ("freeze", |world| world.strike(|process| process.ail(Health::Frozen))),
     ("hang", |world| world.strike(|process| process.ail(Health::Wedged))),
     ("hang that answers pings", |world| world.strike(|process| process.ail(Health::Idle))),
-    ("garbage", |world| world.strike(|process| process.cut_socket(true))),
-    ("closed socket", |world| world.strike(|process| process.cut_socket(false))),
+    ("garbage", |world| world.strike(Process::babble)),
+    ("closed socket", |world| world.strike(Process::hang_up)),
     ("poisonous call", |world| {
         let kind = if world.dice.bool() { Kind::Crasher } else { Kind::Hanger };
         world.call_of(kind)

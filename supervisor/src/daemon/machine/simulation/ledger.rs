@@ -68,6 +68,8 @@ pub struct Entry {
     items_delivered: u64,
     has_resumed: bool,
     lost_its_process: bool,
+    /// Deaths of a driver that had no other call.
+    lone_deaths: u32,
     /// Deaths of a driver's own making while it was there, other than by a poisonous call.
     unexplained_deaths: u32,
 }
@@ -99,6 +101,7 @@ impl Ledger {
             items_delivered: 0,
             has_resumed: false,
             lost_its_process: false,
+            lone_deaths: 0,
             unexplained_deaths: 0,
         };
         self.open.insert(call, entry);
@@ -147,9 +150,11 @@ impl Ledger {
 
     pub fn on_exit(&mut self, process: ProcessId, is_unexplained: bool) {
         let slots = self.attempts.range((process, 0)..=(process, u64::MAX));
-        for slot in slots.map(|(&slot, _)| slot).collect::<Vec<_>>() {
+        let slots: Vec<_> = slots.map(|(&slot, _)| slot).collect();
+        for &slot in &slots {
             if let Some(entry) = self.end_attempt(slot) {
                 entry.lost_its_process = true;
+                entry.lone_deaths += u32::from(slots.len() == 1);
                 entry.unexplained_deaths += u32::from(is_unexplained);
             }
         }
@@ -213,7 +218,10 @@ impl Ledger {
                 _ if kind.is_repeatable() && context.last_closed >= Some(call) => {
                     "interrupted by a stop"
                 }
-                _ if entry.attempts >= 3 && (kind.is_poison() || entry.unexplained_deaths >= 2) => {
+                _ if entry.attempts >= 3
+                    && entry.lone_deaths >= 2
+                    && (kind.is_poison() || entry.unexplained_deaths >= 2) =>
+                {
                     "convicted"
                 }
                 _ => panic!("{call:?}, a {kind:?}, was interrupted for no reason: {result:?}"),

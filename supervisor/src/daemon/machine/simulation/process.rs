@@ -152,11 +152,15 @@ impl Process {
         }
     }
 
-    /// Spoils or closes its socket, and lives on with no way to say so.
-    pub fn cut_socket(&mut self, with_garbage: bool) {
-        let process = self.id;
-        let garbage = || Event::Garbage { process, cause: "noise".into() };
-        self.write(if with_garbage { garbage() } else { Event::HungUp { process } });
+    /// Sends something that is no frame, and goes on as if nothing had happened.
+    pub fn babble(&mut self) {
+        self.write(Event::Garbage { process: self.id, cause: "noise".into() });
+        self.is_at_fault = true;
+    }
+
+    /// Closes its socket, and lives on with no way to say so.
+    pub fn hang_up(&mut self) {
+        self.write(Event::HungUp { process: self.id });
         self.is_heard = false;
         self.ail(Health::Wedged);
     }
