@@ -1,6 +1,6 @@
 //! The driver harness. A driver is a type that implements [`Driver`] and its family's `Handlers`:
 //!
-//! ```ignore
+//! ```text
 //! pub fn main() -> ExitCode {
 //!     driver::run(timer::routes(), env!("CARGO_PKG_VERSION"), Timers::start)
 //! }
