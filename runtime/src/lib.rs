@@ -7,7 +7,7 @@
 pub mod client;
 pub mod driver;
 mod error;
-mod grant;
+pub mod grant;
 pub mod home;
 #[cfg(feature = "store")]
 pub mod store;

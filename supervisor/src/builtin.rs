@@ -5,8 +5,13 @@ use std::process::ExitCode;
 /// The whole life of a driver's process. It expects its socket as descriptor 3.
 pub type DriverMain = fn() -> ExitCode;
 
-const DRIVERS: [(&str, DriverMain); 3] =
-    [("fs", agentsd_fs::main), ("memory", agentsd_memory::main), ("timer", agentsd_timer::main)];
+const DRIVERS: [(&str, DriverMain); 5] = [
+    ("fs", agentsd_fs::main),
+    ("memory", agentsd_memory::main),
+    ("network", agentsd_network::main),
+    ("proc", agentsd_proc::main),
+    ("timer", agentsd_timer::main),
+];
 
 pub fn find(name: &str) -> Option<DriverMain> {
     DRIVERS.into_iter().find_map(|(known, main)| (known == name).then_some(main))

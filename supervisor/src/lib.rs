@@ -3,4 +3,5 @@
 mod builtin;
 pub mod cli;
 pub mod config;
+pub mod confine;
 pub mod daemon;

@@ -5,25 +5,32 @@
 #![allow(clippy::unwrap_used, reason = "in a test's helper too, a panic is the failure")]
 
 mod access;
+mod approvals;
 mod backup;
 mod breaches;
 mod calls;
 mod command_call;
 mod command_status;
 mod commands;
+mod confinement;
 mod conformance;
 mod crashes;
 mod drill;
 mod durability;
 mod fairness;
+mod files;
+mod handles;
 mod killers;
 mod limits;
 mod load;
+mod network;
 mod outages;
 mod plugins;
+mod rate;
 mod records;
 mod reload;
 mod replace;
+mod search;
 mod serving;
 mod shorthand;
 mod stores;

@@ -24,8 +24,10 @@ mod probe;
 mod process;
 mod routes;
 mod serve;
+mod supervisor;
 mod workers;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use call::Call;
@@ -34,6 +36,7 @@ pub use probe::{Caller, Probe};
 pub use process::run;
 pub use routes::Routes;
 pub use serve::serve;
+pub use supervisor::{Kept, Supervisor};
 pub use workers::Workers;
 
 use crate::{Any, Result};
@@ -51,10 +54,12 @@ pub trait Driver: Send + Sync + 'static {
 }
 
 /// What a driver starts from. To fail with `unavailable` says that the machine lacks its capability.
-#[derive(Clone, Debug, Default)]
 pub struct Start {
     /// The driver's `settings` from the configuration.
     pub settings: Any,
     /// A folder of its own, which exists.
     pub state_dir: PathBuf,
+    /// By name: what its earlier processes left through [`Supervisor::keep`].
+    pub kept: BTreeMap<String, Kept>,
+    pub supervisor: Supervisor,
 }

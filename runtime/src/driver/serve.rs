@@ -11,10 +11,13 @@ use tokio::task::JoinSet;
 
 use super::call::{Receipt, Stream, Untyped};
 use super::routes::Running;
-use super::{Driver, Routes, Start};
+use super::{Driver, Kept, Routes, Start, Supervisor};
 use crate::syscalls::control;
 use crate::wire::limits::{DRIVER_FRAME, GRANT_SLOTS, STREAM_WINDOW};
-use crate::wire::{Context, DriverHello, Frame, FrameReader, Outbox, PROTOCOL, Payload, ReadError};
+use crate::wire::{
+    Context, DescriptorReader, DriverHello, Frame, FrameReader, Outbox, PROTOCOL, Payload,
+    ReadError,
+};
 use crate::{Error, Grant, Result};
 
 /// The first answers of a long batch leave early, so the supervisor works on them meanwhile.
@@ -28,7 +31,7 @@ pub async fn serve<D: Driver, Started: Future<Output = Result<D>>>(
     start: impl FnOnce(Start) -> Started,
 ) -> Result<()> {
     let (reading, writing) = socket.into_split();
-    let mut frames = FrameReader::new(reading, DRIVER_FRAME);
+    let mut frames = FrameReader::new(DescriptorReader::new(reading), DRIVER_FRAME);
     let (outbox, writer) = Outbox::new(writing);
     tokio::spawn(writer);
     outbox.send(Frame::Hello(Payload::of(&DriverHello {
@@ -41,6 +44,7 @@ pub async fn serve<D: Driver, Started: Future<Output = Result<D>>>(
         ..DriverHello::default()
     })));
 
+    let supervisor = Supervisor::new(outbox.clone());
     let mut start = Some(start);
     let mut server = Server {
         routes,
@@ -68,10 +72,19 @@ pub async fn serve<D: Driver, Started: Future<Output = Result<D>>>(
                 if name == control::START
                     && let Some(start) = start.take() =>
             {
-                let control::Start { settings, state_dir, .. } = args.decode()?;
-                let started = start(Start { settings, state_dir: state_dir.0 }).await;
+                let control::Start { settings, state_dir, kept } = args.decode()?;
+                let kept = kept.into_iter().map(|(name, control::Kept { value, fds })| {
+                    let descriptors = frames.source().take(fds).unwrap_or_default();
+                    (name, Kept { value, descriptors })
+                });
+                let (state_dir, kept, supervisor) =
+                    (state_dir.0, kept.collect(), supervisor.clone());
+                let started = start(Start { settings, state_dir, kept, supervisor }).await;
                 let result = started.map(|driver| server.driver = Some(Arc::new(driver)));
                 server.answer(id, result.map(|()| Payload::EMPTY_MAP));
+            }
+            Ok(Frame::Answer { id, result }) => {
+                supervisor.on_answer(id, result, |count| frames.source().take(count));
             }
             Ok(frame) => server.on_frame(frame),
             Err(ReadError::Malformed(cause)) => return Err(cause.into()),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::wire::Payload;
 use crate::{Any, FilePath};
 
 pub const FAMILY: &str = "driver";
@@ -20,6 +21,11 @@ pub const SESSION_ENDED: &str = "driver.session_ended";
 pub const KEEP: &str = "driver.keep";
 /// From the driver, with [`Forget`].
 pub const FORGET: &str = "driver.forget";
+
+/// How many descriptors ride on the frame whose arguments or result this is.
+pub fn descriptors_of(map: &Payload) -> usize {
+    map.get("fds").and_then(|count| rmp_serde::from_slice(count).ok()).unwrap_or(0)
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

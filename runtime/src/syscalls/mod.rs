@@ -11,6 +11,8 @@ mod table;
 pub mod control;
 pub mod fs;
 pub mod memory;
+pub mod network;
+pub mod proc;
 pub mod sys;
 pub mod timer;
 
@@ -42,7 +44,15 @@ pub enum Never {}
 
 /// Every built-in call.
 pub fn all() -> Vec<Entry> {
-    [fs::entries, memory::entries, timer::entries, sys::entries].iter().flat_map(|f| f()).collect()
+    let families = [
+        fs::entries,
+        memory::entries,
+        network::entries,
+        proc::entries,
+        timer::entries,
+        sys::entries,
+    ];
+    families.iter().flat_map(|entries| entries()).collect()
 }
 
 /// The part of a call's name that says which driver serves it.

@@ -32,6 +32,13 @@ pub struct CallSpec {
     /// The argument that the audit log records.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
+    /// The key under which the call's items announce a handle. It lasts as long as the call does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opens: Option<String>,
+    /// The argument that is such a handle. The call goes to the process that announced it, even
+    /// one that has been replaced since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handle: Option<String>,
     /// The JSON Schema of the arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<serde_json::Value>,

@@ -111,6 +111,10 @@ pub fn main() -> ExitCode {
     if let Some(driver) = driver::requested_by(std::env::args_os()) {
         return driver();
     }
+    // The daemon starts these itself, and a call waits for each.
+    if std::env::args_os().nth(1).is_some_and(|word| word == "confine") {
+        return crate::confine::main();
+    }
     let Cli { home, command } = Cli::parse();
     dispatch(command, &Context::new(home)).unwrap_or_else(Failure::report)
 }

@@ -9,11 +9,24 @@ use agentsd_runtime::text::quote;
 use super::field::Field;
 use super::patterns::KnownCalls;
 use super::places::{self, Places};
-use super::{AgentConfig, Whitelist};
+use super::{AgentConfig, Whitelist, limits, network};
 
-const KEYS: [&str; 9] =
-    ["workspace", "allow", "deny", "read", "write", "hide", "protect", "scopes", "users"];
-const PLANNED_KEYS: [&str; 6] = ["ask", "hosts", "listen", "credentials", "limits", "sandbox"];
+const KEYS: &[&str] = &[
+    "workspace",
+    "allow",
+    "deny",
+    "read",
+    "write",
+    "hide",
+    "protect",
+    "hosts",
+    "listen",
+    "scopes",
+    "credentials",
+    "limits",
+    "users",
+    "sandbox",
+];
 const RESERVED_NAMES: [&str; 3] = ["sys", "driver", "operator"];
 
 // The default agent gets those of these that exist, so a new call arrives with its policy.
@@ -74,7 +87,7 @@ fn default_grant(name: &str, places: &Places) -> Grant {
 }
 
 fn agent(name: &str, section: &Field, calls: &KnownCalls, places: &Places) -> AgentConfig {
-    section.expect_keys(&KEYS, &PLANNED_KEYS);
+    section.expect_keys(KEYS);
     let patterns = |key| section.list(key, |pattern| calls.check(pattern)).unwrap_or_default();
     let roots = |key| section.list(key, |path| places.root(path)).unwrap_or_default();
     // Not `get`: `workspace: ~` is a null to YAML, and deserves an explanation.
@@ -89,6 +102,11 @@ fn agent(name: &str, section: &Field, calls: &KnownCalls, places: &Places) -> Ag
         hide: section.list("hide", glob).unwrap_or_default(),
         protect: section.list("protect", glob).unwrap_or(default.protect),
         scopes: section.list("scopes", scope).unwrap_or_default(),
+        hosts: network::hosts(section),
+        listen: network::listen(section),
+        credentials: network::credentials(section),
+        limits: limits::of_agent(section.get("limits")),
+        sandbox: section.get("sandbox").and_then(|field| field.flag()).unwrap_or(default.sandbox),
         reserved: default.reserved,
     };
     let whitelist = Whitelist::new(&patterns("allow"), &patterns("deny"));

@@ -6,17 +6,17 @@ use agentsd_runtime::Any;
 use agentsd_runtime::text::{quote, suggest};
 use saphyr::Scalar;
 
-use super::DriverConfig;
 use super::agents::check_name;
 use super::field::Field;
 use super::patterns::BuiltInCalls;
 use super::places::Places;
 use super::yaml::Value;
+use super::{DriverConfig, limits};
 
 impl Default for DriverConfig {
     fn default() -> Self {
         let settings = Any(rmpv::Value::Map(Vec::new()));
-        Self { enabled: true, required: false, command: None, settings, agent: None }
+        Self { enabled: true, required: false, command: None, settings, agent: None, memory: None }
     }
 }
 
@@ -59,7 +59,7 @@ fn refuse_settings(name: &str, section: &Field) {
 }
 
 fn driver(section: &Field, agents: &[&str], places: &Places) -> DriverConfig {
-    section.expect_keys(&["enabled", "required", "command", "settings", "agent"], &["limits"]);
+    section.expect_keys(&["enabled", "required", "command", "settings", "agent", "limits"]);
     let known_agent = |name: &str| {
         if agents.contains(&name) {
             return Ok(name.to_owned());
@@ -74,6 +74,7 @@ fn driver(section: &Field, agents: &[&str], places: &Places) -> DriverConfig {
         command: section.get("command").and_then(|field| places.command(&field)),
         settings: section.get("settings").map_or(default.settings, |field| Any(map(&field))),
         agent: section.get("agent").and_then(|field| field.parse(known_agent)),
+        memory: section.get("limits").and_then(|field| limits::of_driver(&field)),
     }
 }
 

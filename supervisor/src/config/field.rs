@@ -50,13 +50,10 @@ impl<'a> Field<'a> {
         !self.node.is_null() || self.is_tilde()
     }
 
-    /// Refuses every key but the `known` ones. A later version will enforce the `planned` ones.
-    pub fn expect_keys(&self, known: &[&str], planned: &[&str]) {
+    /// Refuses every key but the `known` ones.
+    pub fn expect_keys(&self, known: &[&str]) {
         for (key, field) in self.entries() {
-            if planned.contains(&key) {
-                let cause = format!("this version of agentsd does not enforce `{key}`; remove it");
-                field.refuse_key(cause);
-            } else if !known.contains(&key) {
+            if !known.contains(&key) {
                 field.refuse_key(format!("unknown key; {}", suggest(key, known.iter().copied())));
             }
         }

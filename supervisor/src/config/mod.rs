@@ -8,6 +8,8 @@ mod drivers;
 mod duration;
 mod error;
 mod field;
+mod limits;
+mod network;
 mod patterns;
 mod places;
 mod resolved;
@@ -30,6 +32,7 @@ pub use duration::parse_duration;
 pub use error::ConfigError;
 use error::Problem;
 use field::{Field, Problems};
+pub use limits::spell_size;
 use places::Places;
 pub use resolved::{AgentConfig, Config, DriverConfig, Supervision};
 pub use show::{command_line, show};
@@ -85,7 +88,7 @@ fn resolve(root: &Field, places: &Places) -> Option<Config> {
     if let Some(version) = root.get("schema_version") {
         version.parse(check_version)?;
     }
-    root.expect_keys(&["schema_version", "supervision", "drivers", "agents"], &[]);
+    root.expect_keys(&["schema_version", "supervision", "drivers", "agents"]);
 
     let calls = patterns::BuiltInCalls::new();
     let (supervision, on_event) = supervision::resolve(root.get("supervision"), places);

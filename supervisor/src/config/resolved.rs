@@ -44,6 +44,8 @@ pub struct DriverConfig {
     pub settings: Any,
     /// The agent as which the driver may make syscalls.
     pub agent: Option<String>,
+    /// The bytes that each of its processes may take.
+    pub memory: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

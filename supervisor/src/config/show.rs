@@ -1,11 +1,12 @@
 //! Writes a configuration as YAML that loads back to the same.
 
 use agentsd_runtime::FilePath;
+use agentsd_runtime::grant::{Credential, Limits};
 use agentsd_runtime::text::printable;
 use rmpv::Value;
 use saphyr::Scalar;
 
-use super::{AgentConfig, Config, DriverConfig, SCHEMA_VERSION, duration, supervision};
+use super::{AgentConfig, Config, DriverConfig, SCHEMA_VERSION, duration, spell_size, supervision};
 
 /// Every key, with defaults filled in and paths absolute.
 pub fn show(config: &Config) -> String {
@@ -45,6 +46,7 @@ fn driver(driver: &DriverConfig) -> Keys {
         ("command", command(driver.command.as_deref())),
         ("settings", setting(&driver.settings.0)),
         ("agent", driver.agent.as_deref().map_or("null".to_owned(), text)),
+        ("limits", given([("memory", driver.memory.map(spell_size))])),
     ]
 }
 
@@ -58,9 +60,34 @@ fn agent(AgentConfig { whitelist, grant, users }: &AgentConfig) -> Keys {
         ("write", list(grant.write.iter().map(path))),
         ("hide", texts(&grant.hide)),
         ("protect", texts(&grant.protect)),
+        ("hosts", texts(&grant.hosts)),
+        ("listen", list(grant.listen.iter().map(u16::to_string))),
         ("scopes", texts(&grant.scopes)),
+        ("credentials", list(grant.credentials.iter().map(credential))),
+        ("limits", limits(&grant.limits)),
         ("users", list(users.iter().map(u32::to_string))),
+        ("sandbox", grant.sandbox.to_string()),
     ]
+}
+
+fn credential(Credential { host, header, prefix, env }: &Credential) -> String {
+    let keys = [("host", host), ("header", header), ("prefix", prefix), ("env", env)];
+    given(keys.map(|(key, value)| (key, Some(text(value)))))
+}
+
+fn limits(limits: &Limits) -> String {
+    given([
+        ("calls_per_second", limits.calls_per_second.map(|count| count.to_string())),
+        ("processes", limits.processes.map(|count| count.to_string())),
+        ("memory", limits.memory.map(spell_size)),
+        ("max_file_bytes", limits.max_file_bytes.map(spell_size)),
+    ])
+}
+
+/// A map on one line, of the keys that have a value.
+fn given<const N: usize>(keys: [(&str, Option<String>); N]) -> String {
+    let entries = keys.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));
+    format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
 }
 
 fn command(words: Option<&[String]>) -> String {

@@ -32,7 +32,7 @@ pub fn resolve(section: Option<Field>, places: &Places) -> (Supervision, Option<
         *duration = section.get(key).and_then(|field| field.parse(sensible)).unwrap_or(*duration);
     }
     keys.push("on_event");
-    section.expect_keys(&keys, &[]);
+    section.expect_keys(&keys);
     (supervision, section.get("on_event").and_then(|field| places.command(&field)))
 }
 

@@ -8,24 +8,14 @@
 //! Step 4 is what makes step 3 safe. A path with no link and no `..` in it can lead nowhere but
 //! where it says, so whatever changes after the judgement can only make the call fail.
 
-mod mask;
-mod patterns;
 mod place;
 mod policy;
 mod refusal;
 mod slot;
-mod trace;
 mod view;
 
+pub use agentsd_runtime::grant::LastLink;
 pub use place::Place;
 pub use policy::{Policies, Policy};
 pub use slot::{Slot, open_beneath, require_regular};
-pub use trace::LastLink;
 pub use view::{Access, View};
-
-use std::path::{Path, PathBuf};
-
-/// Like [`Path::join`], except that an empty `rest` adds no slash for a glob to trip over.
-fn join(base: &Path, rest: &Path) -> PathBuf {
-    if rest.as_os_str().is_empty() { base.to_owned() } else { base.join(rest) }
-}

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use agentsd_runtime::grant::Exceptions;
 use agentsd_runtime::wire::limits::GRANT_SLOTS;
 use agentsd_runtime::{Grant, Result};
 
-use super::patterns::Patterns;
 use super::{Access, View};
 use crate::shortcut::Shortcut;
 
@@ -15,18 +15,14 @@ pub struct Policy {
     pub grant: Arc<Grant>,
     pub shortcut: Shortcut,
     /// `hide` and `protect`. The first job compiles them, since that is too slow for the loop.
-    patterns: OnceLock<Result<[Arc<Patterns>; 2]>>,
+    exceptions: OnceLock<Result<Exceptions>>,
 }
 
 impl Policy {
     /// Looks at the disk, so it may block.
     pub fn view(&self, access: Access) -> Result<View> {
-        let compiled = self.patterns.get_or_init(|| {
-            let hide = Patterns::compile("hide", &self.grant.hide)?;
-            Ok([hide, Patterns::compile("protect", &self.grant.protect)?].map(Arc::new))
-        });
-        let [hide, protect] = compiled.as_ref().map_err(Clone::clone)?;
-        Ok(View::survey(&self.agent, &self.grant, access, hide, protect))
+        let compiled = self.exceptions.get_or_init(|| Exceptions::compile(&self.grant));
+        Ok(View::survey(&self.agent, &self.grant, access, compiled.as_ref().map_err(Clone::clone)?))
     }
 }
 
@@ -41,8 +37,8 @@ impl Policies {
             policy.agent == agent && (Arc::ptr_eq(&policy.grant, grant) || policy.grant == *grant)
         });
         let policy = found.and_then(|index| kept.remove(index)).unwrap_or_else(|| {
-            let (shortcut, patterns) = Default::default();
-            Arc::new(Policy { agent: agent.to_owned(), grant: grant.clone(), shortcut, patterns })
+            let (shortcut, exceptions) = Default::default();
+            Arc::new(Policy { agent: agent.to_owned(), grant: grant.clone(), shortcut, exceptions })
         });
         kept.truncate(GRANT_SLOTS - 1);
         kept.push_front(policy.clone());

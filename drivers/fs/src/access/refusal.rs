@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use agentsd_runtime::grant::Rule;
 use agentsd_runtime::{Error, text};
 
 /// Long enough for any path that a person types.
@@ -14,10 +15,7 @@ pub enum Bar<'a> {
         key: &'static str,
         path: &'a Path,
     },
-    Pattern {
-        key: &'static str,
-        pattern: &'a str,
-    },
+    Pattern(Rule<'a>),
     Reserved,
 }
 
@@ -30,7 +28,7 @@ impl Bar<'_> {
                  `agents.{agent}` in the configuration",
                 shown(path)
             ),
-            Self::Pattern { key, pattern } => format!(
+            Self::Pattern(Rule { key, pattern }) => format!(
                 "covered by `{key}: [{pattern}]`; to allow it, take that pattern out of \
                  `agents.{agent}.{key}` in the configuration"
             ),

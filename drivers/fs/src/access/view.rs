@@ -1,18 +1,15 @@
 //! What a grant comes to on the disk as it is now, and the judgement of paths by it.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
+use agentsd_runtime::grant::{Exceptions, LastLink, Layout, SYSTEM_FOLDERS, Trace, join, trace};
 use agentsd_runtime::{Error, Grant, Result};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::mask::Mask;
-use super::patterns::Patterns;
+use super::Place;
 use super::refusal::{Bar, shown};
-use super::trace::{LastLink, Trace, trace};
-use super::{Place, join};
 use crate::walk::{Flow, Mounts, walk};
 
 /// Linux's `PATH_MAX`, less the closing NUL.
@@ -30,19 +27,7 @@ pub struct View {
     agent: String,
     /// What this view judges paths for.
     access: Access,
-    workspace: Option<PathBuf>,
-    /// The outermost first.
-    roots: Vec<Root>,
-    hide: Mask,
-    protect: Mask,
-    reserved: Vec<PathBuf>,
-    /// The links by which the daemon finds what is reserved.
-    reserved_links: Vec<PathBuf>,
-}
-
-struct Root {
-    path: PathBuf,
-    writable: bool,
+    layout: Layout,
 }
 
 impl View {
@@ -50,53 +35,15 @@ impl View {
         agent: &str,
         grant: &Grant,
         access: Access,
-        hide: &Arc<Patterns>,
-        protect: &Arc<Patterns>,
+        exceptions: &Exceptions,
     ) -> Self {
-        let locate = |path, last| trace(Path::new("/"), path, last);
-        let named = grant.readable_roots().filter(|root| root.is_absolute());
-        let found: Vec<_> = named.map(|root| locate(root, LastLink::Follow)).collect();
-        let writable = &found[..grant.writable_roots().count()];
-
-        // The agent may have put a link there itself, and so would choose its own root.
-        let is_agents = |link: &PathBuf| writable.iter().any(|root| link.starts_with(&root.path));
-        let mut roots: Vec<_> = (found.iter().enumerate())
-            .filter(|(_, root)| !root.links.iter().any(is_agents))
-            .map(|(index, root)| Root { path: root.path.clone(), writable: index < writable.len() })
-            .collect();
-        roots.sort_by_key(|root| root.path.as_os_str().len());
-
-        let (mut reserved, mut reserved_links) = (Vec::new(), Vec::new());
-        for path in grant.reserved.iter().filter(|path| path.is_absolute()) {
-            let traced = locate(path, LastLink::Follow);
-            if !traced.links.is_empty() {
-                reserved.push(locate(path, LastLink::Keep).path);
-            }
-            reserved.push(traced.path);
-            reserved_links.extend(traced.links);
-        }
-
-        // Look beneath no root without need: it may be a mount that hangs.
-        let overlaps = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
-        let changeable = found.iter().map(|root| &*root.path).filter(|root| {
-            access == Access::Change && writable.iter().any(|other| overlaps(root, &other.path))
-        });
-        let workspace = found.first().filter(|_| grant.workspace.is_absolute());
-        Self {
-            agent: agent.to_owned(),
-            access,
-            workspace: workspace.map(|root| root.path.clone()),
-            roots,
-            hide: Mask::lay(hide, found.iter().map(|root| &*root.path)),
-            protect: Mask::lay(protect, changeable),
-            reserved,
-            reserved_links,
-        }
+        let layout = Layout::survey(grant, exceptions, access == Access::Change);
+        Self { agent: agent.to_owned(), access, layout }
     }
 
     /// Where the workspace really is, if the agent may read it.
     pub fn workspace(&self) -> Option<&Path> {
-        self.workspace.as_deref().filter(|path| self.root_of(path, Access::Read).is_some())
+        self.layout.workspace.as_deref().filter(|path| self.root_of(path, Access::Read).is_some())
     }
 
     /// The place that `asked` leads to, if the grant allows it. The verdict does not
@@ -104,8 +51,11 @@ impl View {
     pub fn resolve(&self, asked: &Path, last: LastLink) -> Result<Place> {
         check_spelling(asked)?;
         let access = self.access;
-        let start =
-            if asked.is_absolute() { Some(Path::new("/")) } else { self.workspace.as_deref() };
+        let start = if asked.is_absolute() {
+            Some(Path::new("/"))
+        } else {
+            self.layout.workspace.as_deref()
+        };
         let start = start.ok_or_else(|| {
             let (asked, agent) = (shown(asked), &self.agent);
             Error::denied(format!("`{asked}` is relative, and `agents.{agent}.workspace` is unset"))
@@ -129,7 +79,7 @@ impl View {
         if let Some(errno) = looped.then_some(Errno::LOOP).or(dead_end.map(|(_, errno)| errno)) {
             return Err(Error::from_io(format_args!("cannot follow `{}`", shown(asked)), errno));
         }
-        let is_workspace = self.workspace.as_deref() == Some(root);
+        let is_workspace = self.layout.workspace.as_deref() == Some(root);
         Ok(Place { root: root.to_owned(), is_workspace, asked: asked.to_owned(), path, links })
     }
 
@@ -160,15 +110,21 @@ impl View {
             for (end, arriving) in ends().zip([false, true]) {
                 let path = join(&end.path, step.beneath);
                 let diverts = arriving && step.kind == FileType::Symlink;
-                let bar = (self.bar(&path, Access::Change))
-                    .or_else(|| diverts.then(|| self.protect.diverted_by(&path)).flatten());
+                let bar = (self.bar(&path, Access::Change)).or_else(|| {
+                    diverts
+                        .then(|| self.layout.protect.diverted_by(&path))
+                        .flatten()
+                        .map(Bar::Pattern)
+                });
                 if let Some(bar) = bar {
                     let relation =
                         if arriving { "would hold something" } else { "holds something" };
                     denial = Some(bar.deny(&self.agent, &end.asked, relation));
                     return Ok(Flow::Stop);
                 }
-                if self.hide.may_cover_beneath(&path) || self.protect.may_cover_beneath(&path) {
+                if self.layout.hide.may_cover_beneath(&path)
+                    || self.layout.protect.may_cover_beneath(&path)
+                {
                     flow = Flow::Enter;
                 }
             }
@@ -179,34 +135,36 @@ impl View {
     }
 
     fn bar(&self, path: &Path, access: Access) -> Option<Bar<'_>> {
-        if self.reserved.iter().any(|reserved| path.starts_with(reserved)) {
+        if self.layout.reserved.iter().any(|reserved| path.starts_with(reserved)) {
             return Some(Bar::Reserved);
         }
-        let protected = || (access == Access::Change).then(|| self.protect.covering(path));
-        self.hide.covering(path).or_else(|| protected().flatten())
+        let protected = || (access == Access::Change).then(|| self.layout.protect.covering(path));
+        self.layout.hide.covering(path).or_else(|| protected().flatten()).map(Bar::Pattern)
     }
 
     /// What would be exposed or lost if `path` were taken away or replaced.
     fn resting_on(&self, path: &Path) -> Option<Bar<'_>> {
-        if self.reserved.iter().chain(&self.reserved_links).any(|held| held.starts_with(path)) {
+        if self
+            .layout
+            .reserved
+            .iter()
+            .chain(&self.layout.reserved_links)
+            .any(|held| held.starts_with(path))
+        {
             return Some(Bar::Reserved);
         }
-        self.hide.resting_on(path).or_else(|| self.protect.resting_on(path))
+        self.layout
+            .hide
+            .resting_on(path)
+            .or_else(|| self.layout.protect.resting_on(path))
+            .map(Bar::Pattern)
     }
 
     fn root_of<'a>(&'a self, path: &'a Path, access: Access) -> Option<&'a Path> {
-        let allowing = self.roots.iter().filter(|root| root.writable || access != Access::Change);
-        let granted = allowing.map(|root| &*root.path).find(|root| path.starts_with(root));
-        granted.or_else(|| system_folder(path).filter(|_| access == Access::Describe))
+        let system = || SYSTEM_FOLDERS.iter().map(Path::new).find(|it| path.starts_with(it));
+        let granted = self.layout.root_of(path, access == Access::Change);
+        granted.or_else(|| system().filter(|_| access == Access::Describe))
     }
-}
-
-/// The folder of programs, libraries or settings that holds `path`.
-fn system_folder(path: &Path) -> Option<&Path> {
-    let top = path.ancestors().find(|folder| folder.parent() == Some(Path::new("/")))?;
-    let name = top.file_name()?.to_str()?;
-    (matches!(name, "usr" | "bin" | "sbin" | "etc" | "opt") || name.starts_with("lib"))
-        .then_some(top)
 }
 
 fn check_spelling(path: &Path) -> Result<()> {

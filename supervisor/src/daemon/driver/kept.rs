@@ -34,8 +34,7 @@ impl Kept {
         claim: impl FnOnce(usize) -> Option<Vec<OwnedFd>>,
     ) -> Result<()> {
         // Claimed first, or the descriptors of a refused call would be taken for the next one's.
-        let count =
-            args.get("fds").and_then(|count| rmp_serde::from_slice(count).ok()).unwrap_or(0);
+        let count = control::descriptors_of(args);
         let descriptors = claim(count).ok_or_else(|| {
             Error::invalid(format!("`fds` is {count}, and fewer descriptors came with the frame"))
         })?;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::join;
 use super::patterns::Patterns;
-use super::refusal::Bar;
 use super::trace::{LastLink, trace};
 
 pub struct Mask {
@@ -13,6 +12,13 @@ pub struct Mask {
     anchors: Vec<Anchor>,
     /// The links that a pattern is followed through, each with that pattern.
     links: Vec<(PathBuf, String)>,
+}
+
+/// One pattern, with the configuration key that holds it.
+#[derive(Clone, Copy)]
+pub struct Rule<'a> {
+    pub key: &'static str,
+    pub pattern: &'a str,
 }
 
 /// Patterns know `path` by the name `known_as`, which for a root is empty.
@@ -24,7 +30,7 @@ struct Anchor {
 impl Mask {
     /// Lays `patterns` under each root. Where a pattern's stem goes through a link, it is laid at
     /// the far end as well, or `.env -> config/env` would be readable by its other name.
-    pub fn lay<'a>(patterns: &Arc<Patterns>, roots: impl Iterator<Item = &'a Path>) -> Self {
+    pub(super) fn lay<'a>(patterns: &Arc<Patterns>, roots: impl Iterator<Item = &'a Path>) -> Self {
         let (mut anchors, mut links) = (Vec::new(), Vec::new());
         for root in roots.filter(|_| !patterns.is_empty()) {
             anchors.push(Anchor { path: root.to_owned(), known_as: PathBuf::new() });
@@ -39,20 +45,20 @@ impl Mask {
         Self { patterns: patterns.clone(), anchors, links }
     }
 
-    pub fn covering(&self, path: &Path) -> Option<Bar<'_>> {
-        self.names(path).find_map(|name| self.patterns.covering(&name)).map(|it| self.bar(it))
+    pub fn covering(&self, path: &Path) -> Option<Rule<'_>> {
+        self.names(path).find_map(|name| self.patterns.covering(&name)).map(|it| self.rule(it))
     }
 
     /// The pattern that would cover less if `path` were taken away.
-    pub fn resting_on(&self, path: &Path) -> Option<Bar<'_>> {
-        self.links.iter().find(|(link, _)| link.starts_with(path)).map(|(_, it)| self.bar(it))
+    pub fn resting_on(&self, path: &Path) -> Option<Rule<'_>> {
+        self.links.iter().find(|(link, _)| link.starts_with(path)).map(|(_, it)| self.rule(it))
     }
 
     /// The pattern that a link at `path` would lead elsewhere.
-    pub fn diverted_by(&self, path: &Path) -> Option<Bar<'_>> {
+    pub fn diverted_by(&self, path: &Path) -> Option<Rule<'_>> {
         let any = self.patterns.stems().next().filter(|_| self.has_anchor_beneath(path));
         let named = self.names(path).find_map(|name| self.patterns.approaching(&name));
-        named.or(any.map(|(pattern, _)| pattern)).map(|it| self.bar(it))
+        named.or(any.map(|(pattern, _)| pattern)).map(|it| self.rule(it))
     }
 
     pub fn may_cover_beneath(&self, path: &Path) -> bool {
@@ -71,7 +77,7 @@ impl Mask {
         })
     }
 
-    fn bar<'a>(&self, pattern: &'a str) -> Bar<'a> {
-        Bar::Pattern { key: self.patterns.key, pattern }
+    fn rule<'a>(&self, pattern: &'a str) -> Rule<'a> {
+        Rule { key: self.patterns.key, pattern }
     }
 }

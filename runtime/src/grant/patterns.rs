@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use agentsd_runtime::{Error, Result, text};
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+
+use crate::{Error, Result, text};
 
 pub struct Patterns {
     /// The configuration key that holds the list.

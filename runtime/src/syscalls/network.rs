@@ -1,0 +1,3 @@
+pub fn entries() -> Vec<super::Entry> {
+    Vec::new()
+}

@@ -1,0 +1,6 @@
+//! What confines a driver.
+
+/// The whole `main` of `agentsd confine`.
+pub fn main() -> std::process::ExitCode {
+    std::process::ExitCode::FAILURE
+}
