@@ -16,7 +16,15 @@ use super::{DriverConfig, limits};
 impl Default for DriverConfig {
     fn default() -> Self {
         let settings = Any(rmpv::Value::Map(Vec::new()));
-        Self { enabled: true, required: false, command: None, settings, agent: None, memory: None }
+        Self {
+            enabled: true,
+            required: false,
+            command: None,
+            settings,
+            agent: None,
+            memory: None,
+            sandbox: true,
+        }
     }
 }
 
@@ -59,7 +67,8 @@ fn refuse_settings(name: &str, section: &Field) {
 }
 
 fn driver(section: &Field, agents: &[&str], places: &Places) -> DriverConfig {
-    section.expect_keys(&["enabled", "required", "command", "settings", "agent", "limits"]);
+    section
+        .expect_keys(&["enabled", "required", "command", "settings", "agent", "limits", "sandbox"]);
     let known_agent = |name: &str| {
         if agents.contains(&name) {
             return Ok(name.to_owned());
@@ -75,6 +84,7 @@ fn driver(section: &Field, agents: &[&str], places: &Places) -> DriverConfig {
         settings: section.get("settings").map_or(default.settings, |field| Any(map(&field))),
         agent: section.get("agent").and_then(|field| field.parse(known_agent)),
         memory: section.get("limits").and_then(|field| limits::of_driver(&field)),
+        sandbox: section.get("sandbox").and_then(|f| f.flag()).unwrap_or(default.sandbox),
     }
 }
 

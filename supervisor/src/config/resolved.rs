@@ -46,6 +46,8 @@ pub struct DriverConfig {
     pub agent: Option<String>,
     /// The bytes that each of its processes may take.
     pub memory: Option<u64>,
+    /// Whether it is confined.
+    pub sandbox: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

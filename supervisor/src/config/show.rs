@@ -47,6 +47,7 @@ fn driver(driver: &DriverConfig) -> Keys {
         ("settings", setting(&driver.settings.0)),
         ("agent", driver.agent.as_deref().map_or("null".to_owned(), text)),
         ("limits", given([("memory", driver.memory.map(spell_size))])),
+        ("sandbox", driver.sandbox.to_string()),
     ]
 }
 

@@ -23,6 +23,7 @@ use super::kept::Kept;
 use super::link::Link;
 use super::output::Output;
 use crate::config::Config;
+use crate::confine::cgroup::Cgroups;
 use crate::daemon::host::children::{Children, Known};
 use crate::daemon::host::{janitor, systemd};
 use crate::daemon::machine::{Ending, Event, Exit, ProcessId};
@@ -36,6 +37,7 @@ const LAST_FRAMES: Duration = Duration::from_secs(5);
 pub struct Launcher {
     /// Unique to this run of the daemon, and later than those of earlier runs.
     pub mark: String,
+    pub cgroups: Cgroups,
     children: Children,
     janitor: Mutex<Option<Child>>,
 }
@@ -68,7 +70,7 @@ enum Body {
 
 impl Launcher {
     pub fn new(mark: String, children: Children) -> Self {
-        Self { mark, children, janitor: Mutex::default() }
+        Self { mark, cgroups: Cgroups::claim(), children, janitor: Mutex::default() }
     }
 
     /// The driver hears of the exit either way.
