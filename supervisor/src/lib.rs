@@ -5,3 +5,5 @@ pub mod cli;
 pub mod config;
 pub mod confine;
 pub mod daemon;
+mod keeper;
+pub mod sandbox;

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
+use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::AbortHandle;
@@ -72,10 +73,26 @@ impl Connection {
                 )));
             }
         };
+        Ok(Self::begin_reading(frames, outbox, writer))
+    }
+
+    /// On a socket whose other end needs no `hello`.
+    pub fn over(socket: UnixStream) -> Arc<Self> {
+        let (reading, writing) = socket.into_split();
+        let (outbox, writer) = Outbox::new(writing);
+        let writer = tokio::spawn(writer).abort_handle();
+        Self::begin_reading(FrameReader::new(reading, DRIVER_FRAME), outbox, writer)
+    }
+
+    fn begin_reading(
+        frames: FrameReader<OwnedReadHalf>,
+        outbox: Outbox<OwnedSemaphorePermit>,
+        writer: AbortHandle,
+    ) -> Arc<Self> {
         let calls = Arc::default();
         let reader = tokio::spawn(deliver(frames, Arc::clone(&calls))).abort_handle();
         let room = Arc::new(Semaphore::new(OPEN_CALLS));
-        Ok(Arc::new(Self { outbox, calls, room, tasks: [reader, writer] }))
+        Arc::new(Self { outbox, calls, room, tasks: [reader, writer] })
     }
 
     pub fn is_lost(&self) -> bool {

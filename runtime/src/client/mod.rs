@@ -46,7 +46,8 @@ pub struct Endpoint {
 /// One connection. Clones share it, and their calls run concurrently.
 #[derive(Clone)]
 pub struct Client {
-    endpoint: Arc<Endpoint>,
+    /// Where to connect afresh, if there is such a place.
+    endpoint: Option<Arc<Endpoint>>,
     connection: Arc<Mutex<Arc<Connection>>>,
 }
 
@@ -54,7 +55,17 @@ impl Client {
     /// Fails with `unavailable` if no daemon listens, and with `denied` if it refuses the caller.
     pub async fn connect(endpoint: Endpoint) -> Result<Self> {
         let connection = Arc::new(Mutex::new(Connection::open(&endpoint).await?));
-        Ok(Self { endpoint: Arc::new(endpoint), connection })
+        Ok(Self { endpoint: Some(Arc::new(endpoint)), connection })
+    }
+
+    /// On a socket whose other end knows the caller already, and needs no `hello`.
+    pub fn over(socket: tokio::net::UnixStream) -> Self {
+        Self { endpoint: None, connection: Arc::new(Mutex::new(Connection::over(socket))) }
+    }
+
+    /// Whether the connection is known to be lost.
+    pub fn is_lost(&self) -> bool {
+        self.connection.try_lock().is_ok_and(|connection| connection.is_lost())
     }
 
     /// Makes a call and waits for its result. Dropping the future cancels the call.
@@ -81,8 +92,8 @@ impl Client {
 
     async fn connection(&self) -> Result<Arc<Connection>> {
         let mut connection = self.connection.lock().await;
-        if connection.is_lost() {
-            *connection = Connection::open(&self.endpoint).await?;
+        if let Some(endpoint) = self.endpoint.as_ref().filter(|_| connection.is_lost()) {
+            *connection = Connection::open(endpoint).await?;
         }
         Ok(connection.clone())
     }

@@ -63,3 +63,19 @@ pub struct Start {
     pub kept: BTreeMap<String, Kept>,
     pub supervisor: Supervisor,
 }
+
+impl Start {
+    /// For a driver that takes none.
+    pub fn refuse_settings(&self, driver: &str) -> Result<()> {
+        let Any(settings) = &self.settings;
+        let given = match settings.as_map().map(|entries| entries.first()) {
+            Some(Some((key, _))) => key.as_str().map_or_else(|| key.to_string(), str::to_owned),
+            None if !settings.is_nil() => settings.to_string(),
+            _ => return Ok(()),
+        };
+        let given = crate::text::quote(&given);
+        let message =
+            format!("{driver} has no settings; remove {given} from `drivers.{driver}.settings`");
+        Err(crate::Error::invalid(message))
+    }
+}

@@ -12,6 +12,8 @@ pub struct Mask {
     anchors: Vec<Anchor>,
     /// The links that a pattern is followed through, each with that pattern.
     links: Vec<(PathBuf, String)>,
+    /// Where each pattern's stem leads, under each root.
+    starts: Vec<PathBuf>,
 }
 
 /// One pattern, with the configuration key that holds it.
@@ -31,22 +33,38 @@ impl Mask {
     /// Lays `patterns` under each root. Where a pattern's stem goes through a link, it is laid at
     /// the far end as well, or `.env -> config/env` would be readable by its other name.
     pub(super) fn lay<'a>(patterns: &Arc<Patterns>, roots: impl Iterator<Item = &'a Path>) -> Self {
-        let (mut anchors, mut links) = (Vec::new(), Vec::new());
+        let (mut anchors, mut links, mut starts) = (Vec::new(), Vec::new(), Vec::new());
         for root in roots.filter(|_| !patterns.is_empty()) {
             anchors.push(Anchor { path: root.to_owned(), known_as: PathBuf::new() });
             for (pattern, stem) in patterns.stems() {
                 let traced = trace(root, stem, LastLink::Follow);
                 if !traced.links.is_empty() {
-                    anchors.push(Anchor { path: traced.path, known_as: stem.to_owned() });
+                    anchors.push(Anchor { path: traced.path.clone(), known_as: stem.to_owned() });
                     links.extend(traced.links.into_iter().map(|link| (link, pattern.to_owned())));
                 }
+                starts.push(traced.path);
             }
         }
-        Self { patterns: patterns.clone(), anchors, links }
+        Self { patterns: patterns.clone(), anchors, links, starts }
+    }
+
+    /// All that the mask covers lies at or beneath these.
+    pub fn starts(&self) -> impl Iterator<Item = &Path> {
+        self.starts.iter().map(|start| &**start)
+    }
+
+    /// The links that the mask rests on.
+    pub fn links(&self) -> impl Iterator<Item = &Path> {
+        self.links.iter().map(|(link, _)| &**link)
     }
 
     pub fn covering(&self, path: &Path) -> Option<Rule<'_>> {
         self.names(path).find_map(|name| self.patterns.covering(&name)).map(|it| self.rule(it))
+    }
+
+    /// Whether `path` is covered, given that the folder that holds it is not.
+    pub fn covers_entry(&self, path: &Path) -> bool {
+        self.names(path).any(|name| !name.as_os_str().is_empty() && self.patterns.matches(&name))
     }
 
     /// The pattern that would cover less if `path` were taken away.

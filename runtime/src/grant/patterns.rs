@@ -87,6 +87,10 @@ impl Patterns {
         self.whole.matches(matched).first().map(|&index| &*self.written[index])
     }
 
+    pub fn matches(&self, path: &Path) -> bool {
+        self.whole.is_match(path)
+    }
+
     /// The pattern that spells out `path` as a folder on its way.
     pub fn approaching(&self, path: &Path) -> Option<&str> {
         self.approaches.matches(path).first().map(|&index| &*self.written[self.approached[index]])

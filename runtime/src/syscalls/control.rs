@@ -21,6 +21,12 @@ pub const SESSION_ENDED: &str = "driver.session_ended";
 pub const KEEP: &str = "driver.keep";
 /// From the driver, with [`Forget`].
 pub const FORGET: &str = "driver.forget";
+/// From the proc driver, with [`StartCommand`]. Answered with a [`Reached`].
+pub const START_COMMAND: &str = "driver.start_command";
+/// From the proc driver, with [`ReachCommand`]. Answered with a [`Reached`].
+pub const REACH_COMMAND: &str = "driver.reach_command";
+/// From the proc driver, with [`ListCommands`]. Answered as `proc.list` is.
+pub const LIST_COMMANDS: &str = "driver.list_commands";
 
 /// How many descriptors ride on the frame whose arguments or result this is.
 pub fn descriptors_of(map: &Payload) -> usize {
@@ -61,4 +67,33 @@ pub struct Keep {
 #[serde(deny_unknown_fields)]
 pub struct Forget {
     pub name: String,
+}
+
+/// Starts a keeper under the grant of the open call `key`, unless that call has one already.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StartCommand {
+    pub key: String,
+    /// What `proc.list` shows.
+    pub cmd: String,
+    /// Whether the command goes on after the call has succeeded. It never outlasts a failure.
+    pub lasting: bool,
+}
+
+/// Connects to the keeper of a command of the agent whose open call is `key`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReachCommand {
+    pub key: String,
+    pub pid: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListCommands {
+    pub key: String,
+}
+
+/// One descriptor rides on it: a socket on which the keeper serves the `keeper.*` calls.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reached {
+    pub pid: u64,
+    pub fds: usize,
 }

@@ -10,6 +10,7 @@ mod table;
 
 pub mod control;
 pub mod fs;
+pub mod keeper;
 pub mod memory;
 pub mod network;
 pub mod proc;

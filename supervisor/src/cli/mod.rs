@@ -112,8 +112,11 @@ pub fn main() -> ExitCode {
         return driver();
     }
     // The daemon starts these itself, and a call waits for each.
-    if std::env::args_os().nth(1).is_some_and(|word| word == "confine") {
-        return crate::confine::main();
+    match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
+        Some("confine") => return crate::confine::main(),
+        Some(crate::keeper::WORD) => return crate::keeper::main(),
+        Some(crate::sandbox::TRIAL) => return crate::sandbox::trial_main(),
+        _ => {}
     }
     let Cli { home, command } = Cli::parse();
     dispatch(command, &Context::new(home)).unwrap_or_else(Failure::report)

@@ -19,6 +19,7 @@ mod account;
 mod bus;
 mod driver;
 mod host;
+mod keepers;
 mod kernel;
 mod listener;
 mod machine;

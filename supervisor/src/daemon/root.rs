@@ -154,6 +154,7 @@ async fn stop(kernel: &Kernel, sys: &Driver, listener: &ActorRef<listener::Messa
     for wave in kernel.in_draining_order() {
         join_all(wave.iter().map(|(_, driver)| stop(driver))).await;
     }
+    kernel.launcher.keepers.end_all().await;
     let _ = stop(sys).await;
     listener.get_cell().drain_children();
     let _ = listener.call(listener::Message::AwaitConnections, Some(LAST_ANSWERS)).await;

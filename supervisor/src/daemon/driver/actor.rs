@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::wire::{Frame, Payload};
-use agentsd_runtime::{Grant, Result};
+use agentsd_runtime::{Error, Grant, Result};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::{oneshot, watch};
@@ -17,10 +17,11 @@ use super::health::Health;
 use super::kept::Kept;
 use super::output::Output;
 use super::process::{Launcher, Process, Surroundings};
-use super::{Blueprint, Driver, Inspection, Message, Taken};
+use super::{Blueprint, Driver, Inspection, Message, Taken, commands, context};
 use crate::config::Config;
 use crate::daemon::account::Account;
 use crate::daemon::bus::AuthorizedCall;
+use crate::daemon::keepers::Lease;
 use crate::daemon::machine::{
     AgentId, CallId, Effect, Event, Machine, NoticeKind, ProcessId, RequestId,
 };
@@ -55,6 +56,8 @@ pub struct Caller {
     pub reply: Reply,
     pub grant: Arc<Grant>,
     pub grant_serial: u64,
+    /// The command that has been started for it.
+    pub command: Option<Lease>,
     /// `None` for a call whose time says nothing of the driver, such as a stream.
     timed_from: Option<Instant>,
 }
@@ -122,7 +125,8 @@ impl State {
                 let timed_from = (!reply.is_long()).then_some(now);
                 self.watch_congestion(&reply.peer().account);
                 self.sessions.insert(reply.peer().id);
-                self.callers.insert(call.id, Caller { reply, grant, grant_serial, timed_from });
+                let caller = Caller { reply, grant, grant_serial, command: None, timed_from };
+                self.callers.insert(call.id, caller);
                 self.feed(Event::Call(call), now);
             }
             Message::Event(event, _permit) => {
@@ -148,8 +152,17 @@ impl State {
                 self.requests.insert(request, done);
                 self.feed(Event::Command { request, command }, now);
             }
+            Message::Keeper(request, answer) => drop(answer.send(self.serve_keeper(request))),
             Message::Inspect(inspection) => drop(inspection.send(self.inspect(now))),
         }
+    }
+
+    fn serve_keeper(&mut self, request: commands::Request) -> commands::Answer {
+        let call = context::call_of(request.key(), &self.launcher.mark);
+        let caller = call.and_then(|call| self.callers.get_mut(&call));
+        let caller =
+            caller.ok_or_else(|| Error::cancelled("the call with this `key` has ended"))?;
+        request.serve(caller, &self.launcher.keepers)
     }
 
     fn feed(&mut self, event: Event, now: Instant) {
@@ -251,7 +264,10 @@ impl State {
     }
 
     fn answer(&mut self, call: CallId, result: Result<Payload>, now: Instant) {
-        let Some(Caller { reply, timed_from, .. }) = self.callers.remove(&call) else { return };
+        let Some(Caller { reply, timed_from, command, .. }) = self.callers.remove(&call) else {
+            return;
+        };
+        command.filter(|_| result.is_ok()).into_iter().for_each(Lease::fulfil);
         self.health.count_call(result.is_ok(), timed_from.map(|from| now - from), now);
         let account = reply.peer().account.clone();
         reply.finish(result);

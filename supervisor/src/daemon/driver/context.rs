@@ -7,11 +7,17 @@ use agentsd_runtime::wire::{Context, Frame, Payload};
 use rustc_hash::FxHashMap;
 
 use super::actor::Caller;
-use crate::daemon::machine::Attempt;
+use crate::daemon::machine::{Attempt, CallId};
 
 /// Which grant the process holds in each slot.
 #[derive(Default)]
 pub struct Contexts(FxHashMap<usize, u64>);
+
+/// The call that [`Contexts::frame`] gave this `key`.
+pub fn call_of(key: &str, mark: &str) -> Option<CallId> {
+    let number = key.strip_prefix(mark)?.strip_prefix('-')?;
+    u64::from_str_radix(number, 16).ok().map(CallId)
+}
 
 impl Contexts {
     /// `mark` is unique to this run of the daemon.

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use agentsd_runtime::syscalls::control::{self, Forget};
 use agentsd_runtime::wire::limits::{DRIVER_FRAME, DRIVER_HELLO};
 use agentsd_runtime::wire::{
-    DescriptorReader, Frame, FrameReader, Malformed, Outbox, Payload, ReadError,
+    DescriptorReader, Frame, FrameReader, Malformed, Outbox, Parcel, Payload, ReadError,
 };
 use agentsd_runtime::{Error, Result, text};
 use tokio::net::unix::OwnedReadHalf;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::Message;
+use super::commands::Request;
 use super::process::Surroundings;
 use crate::daemon::bus::Credentials;
 use crate::daemon::machine::{Event, ProcessId};
@@ -101,7 +102,14 @@ impl Link {
         // What follows may wait, and what came before must not wait with it.
         self.pass_on().await;
         let frame = self.frames.next().await?;
+        let driver = &self.surroundings.name;
         let result = match frame {
+            Frame::Call { name, args, .. }
+                if let Some(request) = Request::read(driver, &name, &args) =>
+            {
+                self.serve_keeper(id, request).await;
+                return Ok(());
+            }
             Frame::Call { name, args, .. } if name == control::KEEP => {
                 self.surroundings.kept.serve_keep(&args, |count| self.frames.source().take(count))
             }
@@ -120,6 +128,20 @@ impl Link {
         let answer = Frame::Answer { id, result: result.map(|()| Payload::EMPTY_MAP) };
         self.outbox.send_with(answer, permit(&self.answers).await.into());
         Ok(())
+    }
+
+    async fn serve_keeper(&mut self, id: u64, request: Result<Request>) {
+        let receipt = Some(permit(&self.answers).await.into());
+        let answer = async {
+            let (sender, answer) = oneshot::channel();
+            self.surroundings.driver.send(Message::Keeper(request?, sender));
+            answer.await.map_err(|_| super::gone())?
+        };
+        let (result, socket) = answer
+            .await
+            .map_or_else(|error| (Err(error), None), |(result, socket)| (Ok(result), socket));
+        let descriptors = socket.map(Arc::new).into_iter().collect();
+        self.outbox.post(Parcel { frame: Frame::Answer { id, result }, receipt, descriptors });
     }
 
     async fn pass_on(&mut self) {

@@ -1,6 +1,7 @@
 //! A driver's actor. It turns messages into events for its [`Machine`], and does what the effects say.
 
 mod actor;
+mod commands;
 mod context;
 mod health;
 mod kept;
@@ -46,6 +47,7 @@ pub enum Message {
     Event(Event, Option<OwnedSemaphorePermit>),
     Frames(ProcessId, Vec<Frame>, Option<OwnedSemaphorePermit>),
     Command(Command, oneshot::Sender<Result<()>>),
+    Keeper(commands::Request, oneshot::Sender<commands::Answer>),
     Inspect(oneshot::Sender<Inspection>),
 }
 

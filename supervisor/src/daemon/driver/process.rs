@@ -26,6 +26,7 @@ use crate::config::Config;
 use crate::confine::cgroup::Cgroups;
 use crate::daemon::host::children::{Children, Known};
 use crate::daemon::host::{janitor, systemd};
+use crate::daemon::keepers::Keepers;
 use crate::daemon::machine::{Ending, Event, Exit, ProcessId};
 use crate::daemon::session::{Receipt, Services};
 use crate::daemon::version::{Program, Version};
@@ -38,6 +39,7 @@ pub struct Launcher {
     /// Unique to this run of the daemon, and later than those of earlier runs.
     pub mark: String,
     pub cgroups: Cgroups,
+    pub keepers: Keepers,
     children: Children,
     janitor: Mutex<Option<Child>>,
 }
@@ -70,7 +72,9 @@ enum Body {
 
 impl Launcher {
     pub fn new(mark: String, children: Children) -> Self {
-        Self { mark, cgroups: Cgroups::claim(), children, janitor: Mutex::default() }
+        let cgroups = Cgroups::claim();
+        let keepers = Keepers::new(children.clone(), cgroups.clone());
+        Self { mark, cgroups, keepers, children, janitor: Mutex::default() }
     }
 
     /// The driver hears of the exit either way.

@@ -1,0 +1,130 @@
+//! Starts the keepers of the agents' commands, and connects the proc driver to them. The daemon does
+//! this because a confined driver cannot mount, and because it outlasts the driver.
+
+mod roll;
+mod tend;
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use agentsd_runtime::syscalls::proc::Process;
+use agentsd_runtime::{Error, Grant, Result, wire};
+use roll::Roll;
+use tend::{Secrets, Tender};
+use tokio::process::Command;
+use tokio::sync::{mpsc, watch};
+
+use super::host::children::Children;
+use crate::confine::cgroup::Cgroups;
+use crate::keeper;
+
+/// Sockets that may wait for a keeper to take them: one for each new process of the driver.
+const WAITING_SOCKETS: usize = 64;
+/// A process that is stuck in a system call cannot be killed, and must not hold up a shutdown.
+const LAST_MOMENTS: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Keepers(Arc<Shared>);
+
+struct Shared {
+    /// A keeper ends when its sender is dropped.
+    roll: Mutex<Roll<mpsc::Sender<OwnedFd>>>,
+    children: Children,
+    cgroups: Cgroups,
+    secrets: Secrets,
+    /// Each keeper's task holds a receiver until it is reaped.
+    alive: watch::Sender<()>,
+}
+
+/// A command that belongs to an open call. Dropping this ends it.
+pub struct Lease {
+    keepers: Keepers,
+    pub pid: u64,
+    /// Whether it goes on once the call has succeeded.
+    lasting: bool,
+    is_released: bool,
+}
+
+/// What a keeper is started for.
+pub struct Commission {
+    pub agent: String,
+    pub grant: Arc<Grant>,
+    pub cmd: String,
+    pub lasting: bool,
+    /// The keeper's end of the session through which its proxy reaches the agent's `hosts`.
+    pub session: Option<OwnedFd>,
+}
+
+impl Keepers {
+    pub fn new(children: Children, cgroups: Cgroups) -> Self {
+        let (roll, secrets, alive) = Default::default();
+        Self(Arc::new(Shared { roll, children, cgroups, secrets, alive }))
+    }
+
+    pub fn start(&self, commission: Commission) -> Result<Lease> {
+        let Commission { agent, grant, cmd, lasting, session } = commission;
+        let (sender, sockets) = mpsc::channel(WAITING_SOCKETS);
+        let pid = self.roll().enter(&agent, &cmd, grant.limits.processes, sender)?;
+        let lease = Lease { keepers: self.clone(), pid, lasting, is_released: false };
+
+        let failed = |cause| Error::from_io("cannot start the command's keeper", cause);
+        let (ours, theirs) = UnixStream::pair().map_err(failed)?;
+        let control = wire::adopt(ours.into()).map_err(failed)?;
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("agentsd").arg(keeper::WORD).env_clear().process_group(0);
+        command.envs(
+            keeper::INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        let child = command.spawn().map_err(failed)?;
+        let known = self.0.children.register(child.id().unwrap_or_default());
+        let tender = Tender { keepers: self.clone(), pid, agent, grant, session, sockets };
+        tokio::spawn(tender.tend(control, child, known, self.0.alive.subscribe()));
+        Ok(lease)
+    }
+
+    /// A new socket to the keeper of one of `agent`'s commands.
+    pub fn reach(&self, agent: &str, pid: u64) -> Result<OwnedFd> {
+        let keeper = self.roll().find(agent, pid)?.clone();
+        let (ours, theirs) = UnixStream::pair()
+            .map_err(|cause| Error::from_io("cannot reach the command", cause))?;
+        let stuck = |_| Error::busy(format!("the keeper of command {pid} does not answer"));
+        keeper.try_send(theirs.into()).map(|()| ours.into()).map_err(stuck)
+    }
+
+    pub fn list(&self, agent: &str) -> Vec<Process> {
+        self.roll().list(agent)
+    }
+
+    /// Ends the commands of every other agent.
+    pub fn retain_agents(&self, exists: impl Fn(&str) -> bool) {
+        self.roll().retain_agents(exists);
+    }
+
+    pub async fn end_all(&self) {
+        self.retain_agents(|_| false);
+        let _ = tokio::time::timeout(LAST_MOMENTS, self.0.alive.closed()).await;
+    }
+
+    fn roll(&self) -> MutexGuard<'_, Roll<mpsc::Sender<OwnedFd>>> {
+        self.0.roll.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Lease {
+    /// Its call has succeeded.
+    pub fn fulfil(mut self) {
+        self.is_released = self.lasting;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if !self.is_released {
+            self.keepers.roll().remove(self.pid);
+        }
+    }
+}

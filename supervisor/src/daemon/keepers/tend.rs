@@ -1,0 +1,104 @@
+//! The daemon's side of one keeper, from its brief until it is reaped.
+
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use agentsd_runtime::grant::Limits;
+use agentsd_runtime::wire::limits::CLIENT_HELLO;
+use agentsd_runtime::wire::{FrameReader, Outbox, Parcel};
+use agentsd_runtime::{Error, FilePath, Grant, Result};
+use tokio::net::UnixStream;
+use tokio::process::Child;
+use tokio::sync::{mpsc, watch};
+
+use super::Keepers;
+use crate::daemon::host::blocking;
+use crate::daemon::host::children::Known;
+use crate::keeper::protocol::{Brief, Cgroup, Notice, Order};
+use crate::sandbox::secrets;
+
+/// How long a keeper may take to end its command before it is killed itself.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// To look for them takes longer than to start a command.
+const SECRETS_LAST: Duration = Duration::from_secs(10);
+
+pub struct Tender {
+    pub keepers: Keepers,
+    pub pid: u64,
+    pub agent: String,
+    pub grant: Arc<Grant>,
+    pub session: Option<OwnedFd>,
+    pub sockets: mpsc::Receiver<OwnedFd>,
+}
+
+#[derive(Default)]
+pub struct Secrets(Mutex<Option<(Instant, Vec<FilePath>)>>);
+
+impl Tender {
+    pub async fn tend(
+        mut self,
+        control: UnixStream,
+        mut child: Child,
+        known: Known,
+        _alive: watch::Receiver<()>,
+    ) {
+        let (reading, writing) = control.into_split();
+        let (orders, writer) = Outbox::new(writing);
+        tokio::spawn(writer);
+        let mut notices = FrameReader::new(reading, CLIENT_HELLO);
+        orders
+            .post(self.brief().await.unwrap_or_else(|error| Order::Refuse(error).with(Vec::new())));
+        loop {
+            tokio::select! {
+                socket = self.sockets.recv() => match socket {
+                    Some(socket) => orders.post(Order::Serve.with(vec![socket])),
+                    None => break,
+                },
+                notice = notices.next() => match notice.ok().and_then(Notice::of) {
+                    Some(Notice::Exited { kept_bytes }) => self.keepers.roll().on_exited(self.pid, kept_bytes),
+                    Some(Notice::Collected) => self.keepers.roll().on_collected(self.pid),
+                    None => break,
+                },
+            }
+        }
+        self.keepers.roll().remove(self.pid);
+        drop(orders);
+        if tokio::time::timeout(PATIENCE, child.wait()).await.is_err() {
+            let _ = child.kill().await;
+        }
+        known.sweep_up();
+    }
+
+    async fn brief(&mut self) -> Result<Parcel<()>> {
+        let shared = self.keepers.0.clone();
+        let secrets = if self.grant.sandbox { shared.secrets.get().await? } else { Vec::new() };
+        let (agent, limits) = (self.agent.clone(), self.grant.limits);
+        let group = match limits {
+            Limits { memory: None, processes: None, .. } => None,
+            _ => blocking(move || shared.cgroups.for_agent(&agent, &limits)).await?.map_err(
+                |cause| Error::unavailable(format!("cannot set the agent's `limits`: {cause}")),
+            )?,
+        };
+        let cgroup = group.as_ref().map(|group| Cgroup {
+            holds_memory: group.holds_memory,
+            holds_processes: group.holds_processes,
+        });
+        let brief =
+            Brief { agent: self.agent.clone(), grant: Grant::clone(&self.grant), secrets, cgroup };
+        let descriptors = group.map(|group| group.procs).into_iter().chain(self.session.take());
+        Ok(Order::Brief(brief.into()).with(descriptors.collect()))
+    }
+}
+
+impl Secrets {
+    async fn get(&self) -> Result<Vec<FilePath>> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, secrets)) = known().as_ref().filter(|(at, _)| at.elapsed() < SECRETS_LAST) {
+            return Ok(secrets.clone());
+        }
+        let secrets = blocking(secrets::find).await?;
+        *known() = Some((Instant::now(), secrets.clone()));
+        Ok(secrets)
+    }
+}

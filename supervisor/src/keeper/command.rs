@@ -1,0 +1,358 @@
+//! A command as its keeper sees it, from before its launch until after its end.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use agentsd_runtime::grant::Layout;
+use agentsd_runtime::syscalls::keeper::{Digests, Launch, PIECE_BYTES, Piece};
+use agentsd_runtime::syscalls::proc::{Exit, Stream};
+use agentsd_runtime::wire::limits::DRIVER_FRAME;
+use agentsd_runtime::wire::{self, DescriptorReader, Frame, FrameReader, Payload};
+use agentsd_runtime::{Code, Error, Result};
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{Pid, WaitOptions};
+use rustix::termios::{Winsize, tcsetwinsize};
+use tokio::io::Interest;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::{Mutex, Notify};
+use tokio::task::spawn_local;
+
+use super::environment::{self, CERTIFICATES, Environment};
+use super::init::{END, Init};
+use super::input::{self, End, Input};
+use super::output::{Output, Room};
+use super::protocol::Brief;
+use super::{fork, program, proxy};
+use crate::sandbox;
+
+pub struct Command {
+    brief: Brief,
+    /// Taken by the first launch.
+    prepared: Cell<Option<Result<Prepared>>>,
+    started: OnceCell<Result<()>>,
+    init: OnceCell<(Pid, OwnedWriteHalf)>,
+    terminal: OnceCell<End>,
+    input: Mutex<Input>,
+    outputs: [RefCell<Output>; 2],
+    exit: OnceCell<Exit>,
+    was_waited_for: Cell<bool>,
+    /// Woken at each change of the above.
+    changed: Notify,
+}
+
+struct Prepared {
+    cgroup: Option<OwnedFd>,
+    proxy: Option<proxy::Address>,
+}
+
+type Reports = FrameReader<DescriptorReader>;
+
+impl Command {
+    /// Does what needs no request, while that is on its way.
+    pub fn prepare(mut brief: Brief, descriptors: Vec<OwnedFd>) -> Self {
+        let mut descriptors = descriptors.into_iter();
+        let cgroup = brief.cgroup.and_then(|_| descriptors.next());
+        let isolated = if brief.grant.sandbox { sandbox::isolate() } else { Ok(()) };
+        let prepared = isolated.and_then(|()| {
+            let proxy = descriptors.next().map(|session| proxy::start(&brief.grant, session));
+            Ok(Prepared { cgroup, proxy: proxy.transpose()? })
+        });
+        if !brief.grant.hosts.is_empty() {
+            brief.grant.read.extend(std::env::var_os(CERTIFICATES).map(Into::into));
+        }
+        Self::new(brief, prepared)
+    }
+
+    /// One whose launch is to fail.
+    pub fn refused(error: Error) -> Self {
+        Self::new(Brief::default(), Err(error))
+    }
+
+    fn new(brief: Brief, prepared: Result<Prepared>) -> Self {
+        Self {
+            brief,
+            prepared: Cell::new(Some(prepared)),
+            started: OnceCell::new(),
+            init: OnceCell::new(),
+            terminal: OnceCell::new(),
+            input: Mutex::default(),
+            outputs: Default::default(),
+            exit: OnceCell::new(),
+            was_waited_for: Cell::new(false),
+            changed: Notify::new(),
+        }
+    }
+
+    /// Only the first launch starts anything, and it goes on if its driver dies.
+    pub async fn launch(self: &Rc<Self>, launch: Launch) -> Result<()> {
+        if let Some(prepared) = self.prepared.take() {
+            spawn_local(self.clone().live(launch, prepared));
+        }
+        self.started().await
+    }
+
+    pub async fn started(&self) -> Result<()> {
+        self.until(|| self.started.get().cloned()).await
+    }
+
+    pub async fn wait(&self) -> Exit {
+        let exit = self.gone().await;
+        self.was_waited_for.set(true);
+        self.changed.notify_waiters();
+        exit
+    }
+
+    pub async fn gone(&self) -> Exit {
+        self.until(|| self.exit.get().cloned()).await
+    }
+
+    /// Returns once the agent has had the exit status and all the output.
+    pub async fn collected(&self) {
+        let is_all_read = || self.outputs.iter().all(|output| output.borrow().is_all_read());
+        self.until(|| (self.was_waited_for.get() && is_all_read()).then_some(())).await;
+    }
+
+    /// One that has ended takes no notice.
+    pub async fn signal(&self, number: u8) {
+        if let Some((_, init)) = self.init.get() {
+            let socket: &tokio::net::UnixStream = init.as_ref();
+            let send = || Ok(rustix::io::write(socket, &[number])?);
+            let _ = socket.async_io(Interest::WRITABLE, send).await;
+        }
+    }
+
+    pub async fn kill(&self) {
+        self.signal(END).await;
+        self.gone().await;
+    }
+
+    /// For the keeper's own end: leaves no process, and none to be reaped.
+    pub async fn end(&self) {
+        self.prepared.take();
+        if let Some(&(init, _)) = self.init.get() {
+            self.kill().await;
+            let _ = rustix::process::waitpid(Some(init), WaitOptions::empty());
+        }
+    }
+
+    pub async fn write(&self, bytes: &[u8], close: bool) -> Result<()> {
+        let write = async {
+            let mut input = self.input.lock().await;
+            input.write(bytes).await?;
+            if close { input.close().await } else { Ok(()) }
+        };
+        tokio::select! {
+            biased;
+            _ = self.gone() => if bytes.is_empty() { Ok(()) } else { Err(input::closed()) },
+            written = write => written,
+        }
+    }
+
+    pub fn resize(&self, ws_row: u16, ws_col: u16) -> Result<()> {
+        let none = || Error::invalid("this command has no terminal; spawn it with `pty: true`");
+        let size = Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 };
+        tcsetwinsize(self.terminal.get().ok_or_else(none)?.get_ref(), size)
+            .map_err(|cause| Error::from_io("cannot resize the terminal", cause))
+    }
+
+    /// Empty once each of these outputs is read to its end.
+    pub async fn read(&self, from: &[(Stream, u64)]) -> Vec<Piece> {
+        for &(stream, offset) in from {
+            if self.output(stream).borrow_mut().acknowledge(offset) {
+                self.changed.notify_waiters();
+            }
+        }
+        let look = || {
+            let pieces = from.iter().filter_map(|&(stream, offset)| {
+                let (offset, data) = self.output(stream).borrow().piece(offset)?;
+                Some(Piece { stream, offset, data: data.into() })
+            });
+            let has_ended = |&(stream, _): &(Stream, u64)| self.output(stream).borrow().has_ended;
+            Some(pieces.collect::<Vec<_>>())
+                .filter(|it| !it.is_empty() || from.iter().all(has_ended))
+        };
+        self.until(look).await
+    }
+
+    pub fn hold(&self, stream: Stream) {
+        self.output(stream).borrow_mut().hold(Instant::now());
+    }
+
+    pub fn digests(&self) -> Digests {
+        let [stdout, stderr] = self.outputs.each_ref().map(|output| output.borrow().ends());
+        Digests { stdout, stderr }
+    }
+
+    pub fn kept_bytes(&self) -> u64 {
+        self.outputs.iter().map(|output| output.borrow().kept_bytes()).sum()
+    }
+
+    fn output(&self, stream: Stream) -> &RefCell<Output> {
+        &self.outputs[stream as usize]
+    }
+
+    async fn until<T>(&self, look: impl Fn() -> Option<T>) -> T {
+        loop {
+            match look() {
+                Some(found) => return found,
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    async fn live(self: Rc<Self>, mut launch: Launch, prepared: Result<Prepared>) {
+        let started = async { self.start(&launch, prepared?).await }.await;
+        let _ = self.started.set(started.as_ref().map(drop).map_err(Clone::clone));
+        self.changed.notify_waiters();
+
+        let mut exit = Exit::default();
+        if let Ok(reports) = started {
+            if let Some(input) = launch.input.take() {
+                let command = self.clone();
+                spawn_local(async move { command.write(&input, true).await });
+            }
+            let timeout = launch.timeout.and_then(|it| Duration::try_from_secs_f64(it).ok());
+            drop(launch);
+            exit = self.await_exit(reports, timeout).await;
+        }
+        let _ = self.exit.set(exit);
+        self.changed.notify_waiters();
+    }
+
+    async fn start(self: &Rc<Self>, launch: &Launch, prepared: Prepared) -> Result<Reports> {
+        let Prepared { cgroup, proxy } = prepared;
+        let failed = |cause: io::Error| Error::from_io("cannot start the command", cause);
+        let (brief, layout) = (&self.brief, &sandbox::survey(&self.brief.grant)?);
+        let folder = &program::folder(brief, layout, launch.cwd.as_deref())?;
+        let environment = &environment::of(launch, &brief.grant, proxy);
+        let (ours, pipes) = (!launch.pty).then(make_pipes).transpose().map_err(failed)?.unzip();
+        let (channel, theirs) = std::os::unix::net::UnixStream::pair().map_err(failed)?;
+
+        let keep = pipes.iter().flatten().chain(&cgroup).map(AsRawFd::as_raw_fd);
+        let keep: Vec<_> = keep.chain([theirs.as_raw_fd()]).collect();
+        let init = Init { brief, launch, layout, environment, folder, cgroup, pipes };
+        let channel = wire::adopt(channel.into()).map_err(failed)?;
+        let init = fork(&keep, move || init.live(&theirs).is_ok()).map_err(failed)?;
+        let (reading, writing) = channel.into_split();
+        let _ = self.init.set((init, writing));
+
+        let mut reports = FrameReader::new(DescriptorReader::new(reading), DRIVER_FRAME);
+        next_report(&mut reports)
+            .await
+            .map_err(|error| explain(error, launch, environment, layout, folder))?;
+        let (input, outputs) = match ours {
+            Some([input, output, errors]) => (input, [Some(output), Some(errors)]),
+            None => {
+                let terminal = reports.source().take(1).and_then(|mut passed| passed.pop());
+                let terminal = terminal.ok_or_else(|| Error::internal("the terminal was lost"))?;
+                let terminal = input::adopt(terminal).map_err(failed)?;
+                let terminal = self.terminal.get_or_init(|| terminal);
+                (terminal.clone(), [Some(terminal.clone()), None])
+            }
+        };
+        *self.input.lock().await = Input::new(input);
+        for (stream, end) in [Stream::Stdout, Stream::Stderr].into_iter().zip(outputs) {
+            self.output(stream).borrow_mut().is_lossless = launch.lossless;
+            spawn_local(self.clone().take_output(stream, end));
+        }
+        Ok(reports)
+    }
+
+    async fn await_exit(&self, mut reports: Reports, timeout: Option<Duration>) -> Exit {
+        let mut timed_out = false;
+        let report = tokio::select! {
+            report = next_report(&mut reports) => report,
+            () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
+                timed_out = true;
+                self.signal(END).await;
+                next_report(&mut reports).await
+            }
+        };
+        // With init, the kernel ends its namespace.
+        let exit = report.and_then(|report| report.decode()).unwrap_or_else(|_| Exit {
+            signal: Some(libc::SIGKILL),
+            reason: Some("its parent process was killed from outside".to_owned()),
+            ..Exit::default()
+        });
+        let reason = exit.reason.clone().or_else(|| {
+            let most = self
+                .brief
+                .grant
+                .limits
+                .max_file_bytes
+                .filter(|_| exit.signal == Some(libc::SIGXFSZ))?;
+            Some(format!("it wrote past {most} bytes of a file (`limits.max_file_bytes`)"))
+        });
+        Exit { timed_out: timed_out && exit.signal == Some(libc::SIGKILL), reason, ..exit }
+    }
+
+    async fn take_output(self: Rc<Self>, stream: Stream, end: Option<End>) {
+        let (output, mut bytes) = (self.output(stream), vec![0; PIECE_BYTES]);
+        while let Some(end) = &end {
+            let room = output.borrow().room(Instant::now());
+            if let Room::Later(until) = room {
+                let changed = self.changed.notified();
+                match until {
+                    Some(until) => _ = tokio::time::timeout_at(until.into(), changed).await,
+                    None => changed.await,
+                }
+                continue;
+            }
+            let mut read = |end: &OwnedFd| Ok(rustix::io::read(end, &mut bytes)?);
+            let count = tokio::select! {
+                biased;
+                count = end.async_io(Interest::READABLE, &mut read) => count,
+                // What is there now is all, even if the other end has been passed out of the tree.
+                _ = self.gone() => read(end.get_ref()),
+            };
+            let Ok(count @ 1..) = count else { break };
+            output.borrow_mut().push(&bytes[..count]);
+            self.changed.notify_waiters();
+            tokio::task::yield_now().await;
+        }
+        output.borrow_mut().has_ended = true;
+        self.changed.notify_waiters();
+    }
+}
+
+/// The keeper's ends of the input and the two outputs, and the command's.
+fn make_pipes() -> io::Result<([End; 3], [OwnedFd; 3])> {
+    let pipe = || pipe_with(PipeFlags::CLOEXEC);
+    let (input, output, errors) = (pipe()?, pipe()?, pipe()?);
+    let ours = [input::adopt(input.1)?, input::adopt(output.0)?, input::adopt(errors.0)?];
+    Ok((ours, [input.0, output.1, errors.1]))
+}
+
+async fn next_report(reports: &mut Reports) -> Result<Payload> {
+    match reports.next().await {
+        Ok(Frame::Answer { result, .. }) => result,
+        _ => Err(Error::interrupted("the process that was to start the command has died")),
+    }
+}
+
+/// A program on the daemon's own `PATH` may be missing only because the sandbox does not show it.
+fn explain(
+    mut error: Error,
+    launch: &Launch,
+    environment: &Environment,
+    layout: &Layout,
+    folder: &Path,
+) -> Error {
+    let is_daemons_path = !launch.env.contains_key("PATH") && !launch.program.contains('/');
+    let outside =
+        || program::search(&launch.program, &environment::search_path(environment), folder);
+    if error.code == Code::NotFound && is_daemons_path {
+        error.message += &match outside().filter(|file| layout.root_of(file, false).is_none()) {
+            Some(file) if !file.starts_with("/usr") => format!(
+                "; {} is outside the grant: to allow it, add its installation to the agent's `read`",
+                file.display()
+            ),
+            _ => String::new(),
+        };
+    }
+    error
+}

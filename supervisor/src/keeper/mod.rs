@@ -1,0 +1,100 @@
+//! The keeper: one small process for each command, which holds its pipes, its output and its exit
+//! status. So the proc driver has nothing to lose.
+//!
+//! ```text
+//! daemon ── keeper ── init ── the command ── …
+//!             │         └ process 1 of the sandbox; ends the whole tree
+//!             └ serves the proc driver, on sockets that the daemon hands to both
+//! ```
+//!
+//! The grant comes from the daemon and never from the driver. The keeper lasts as long as the daemon
+//! holds its standard input open, and ends the command when that closes.
+//!
+//! It has **one thread**, because it makes namespaces and forks.
+
+mod command;
+mod descendants;
+mod environment;
+mod fork;
+mod init;
+mod input;
+mod output;
+mod program;
+pub mod protocol;
+mod proxy;
+mod serve;
+
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::Duration;
+
+use agentsd_runtime::wire::limits::DRIVER_FRAME;
+use agentsd_runtime::wire::{self, DescriptorReader, FrameReader, Outbox};
+use command::Command;
+pub use environment::INHERITED;
+pub use fork::fork;
+use protocol::{Notice, Order};
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::task::spawn_local;
+
+/// The word on the command line that leads to [`main`].
+pub const WORD: &str = "keeper";
+
+/// How long an ended command is kept for an agent that has yet to ask after it, and after that.
+const KEPT_UNCOLLECTED: Duration = Duration::from_secs(24 * 3600);
+const KEPT_COLLECTED: Duration = Duration::from_secs(600);
+
+pub fn main() -> ExitCode {
+    let _ = rustix::thread::set_name(c"agentsd-keeper");
+    fork::leave_no_zombies();
+    let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default());
+    match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(keep())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("agentsd: {error}; only the daemon starts a keeper");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn keep() -> anyhow::Result<()> {
+    let daemon = wire::adopt(std::io::stdin().as_fd().try_clone_to_owned()?)?;
+    // Or init would hold the daemon's socket open.
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    let (reading, writing) = daemon.into_split();
+    let mut orders = FrameReader::new(DescriptorReader::new(reading), DRIVER_FRAME);
+    let (notices, writer) = Outbox::new(writing);
+    spawn_local(writer);
+
+    let command = Rc::new(match protocol::next_order(&mut orders).await {
+        Some((Order::Brief(brief), descriptors)) => Command::prepare(*brief, descriptors),
+        Some((Order::Refuse(error), _)) => Command::refused(error),
+        _ => anyhow::bail!("there was no brief"),
+    });
+    let obey = async {
+        while let Some((_, sockets)) = protocol::next_order(&mut orders).await {
+            for socket in sockets.into_iter().filter_map(|socket| wire::adopt(socket).ok()) {
+                spawn_local(serve::serve(socket, command.clone()));
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        () = report(&command, &notices) => {}
+        () = obey => {}
+    }
+    command.end().await;
+    Ok(())
+}
+
+/// Tells the daemon how far the command has come. Returns when it has been kept long enough.
+async fn report(command: &Command, notices: &Outbox) {
+    let tell = |notice: Notice| notices.send(notice.frame());
+    command.gone().await;
+    tell(Notice::Exited { kept_bytes: command.kept_bytes() });
+    if tokio::time::timeout(KEPT_UNCOLLECTED, command.collected()).await.is_ok() {
+        tell(Notice::Collected);
+        tokio::time::sleep(KEPT_COLLECTED).await;
+    }
+}
