@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Semaphore, mpsc};
 
+use super::stream::{Fate, Items, Stream, Uploads};
 use crate::syscalls::Syscall;
-use crate::wire::limits::ITEM_BYTES;
-use crate::wire::{Frame, Outbox, Payload};
+use crate::wire::Payload;
 use crate::{Any, Error, Grant, Result};
 
 /// Dropped once a call's answer is in the socket.
@@ -29,15 +28,9 @@ pub(super) struct Untyped {
     pub key: String,
     pub attempt: u32,
     pub cursor: Option<Any>,
+    pub has_deadline: bool,
     /// Only a long call has one.
     pub stream: Option<Stream>,
-}
-
-pub(super) struct Stream {
-    pub id: u64,
-    pub outbox: Outbox<Receipt>,
-    pub credit: Arc<Semaphore>,
-    pub uploads: mpsc::Receiver<Payload>,
 }
 
 impl<S: Syscall> Call<S> {
@@ -73,6 +66,11 @@ impl<S: Syscall> Call<S> {
         self.untyped.attempt > 1
     }
 
+    /// Whether the supervisor ends the call at a deadline. A long call has one only if its caller asks.
+    pub fn has_deadline(&self) -> bool {
+        self.untyped.has_deadline
+    }
+
     /// On a repeat, the cursor of the last item that reached the supervisor.
     pub fn cursor<C: DeserializeOwned>(&self) -> Result<Option<C>> {
         let cursor = self.untyped.cursor.as_ref();
@@ -90,28 +88,22 @@ impl<S: Syscall> Call<S> {
     /// Streams one item, once the caller has room for it. A repeat of the call gets `cursor`, and
     /// must go on from just after this item. With `()` for a cursor, the call is not repeated.
     pub async fn send(&mut self, item: S::Item, cursor: impl Serialize + Send) -> Result<()> {
-        let (value, cursor) = (Payload::of(&item), Some(Payload::of(&cursor)));
-        drop(item);
-        if value.size() > ITEM_BYTES {
-            let (call, size) = (S::NAME, value.size());
-            let message = format!("an item of {call} has {size} bytes; the limit is {ITEM_BYTES}");
-            return Err(Error::too_large(message));
-        }
-        let stream = self.stream()?;
-        let credit = stream.credit.acquire().await;
-        credit.map_err(|_| Error::cancelled("the stream has ended"))?.forget();
-        stream.outbox.send(Frame::Item { id: stream.id, value, cursor });
-        Ok(())
+        self.split()?.0.send(item, cursor).await
     }
 
     /// The next item that the caller uploads, or `None` after its `end`.
     pub async fn receive(&mut self) -> Result<Option<S::Upload>> {
-        let stream = self.stream()?;
-        let Some(item) = stream.uploads.recv().await else { return Ok(None) };
-        stream.outbox.send(Frame::More { id: stream.id, count: 1 });
-        let item = item.decode();
-        item.map(Some)
-            .map_err(|bad| Error::invalid(format!("{}: bad item: {}", S::NAME, bad.message)))
+        self.split()?.1.receive().await
+    }
+
+    /// The two directions of a long call, to use at the same time.
+    pub fn split(&mut self) -> Result<(Items<'_, S>, Uploads<'_, S>)> {
+        Ok(self.stream()?.split())
+    }
+
+    /// What a drain does to a long call.
+    pub fn fate(&mut self) -> Result<Arc<Fate>> {
+        Ok(self.stream()?.fate.clone())
     }
 
     fn stream(&mut self) -> Result<&mut Stream> {

@@ -16,7 +16,7 @@
 //!   lock that is held until then makes answers leave in the order of their effects.
 //! - **Cancel** drops the handler at a wait. What must outlast that belongs inside a worker's job.
 //! - **Drain** lets short calls finish, drops long repeatable ones and answers `moved` for them, and
-//!   leaves other long ones running. Then it calls [`Driver::drain`].
+//!   leaves other long ones running. Then it calls [`Driver::drain`]. See also [`Fate`].
 
 mod call;
 mod launch;
@@ -24,6 +24,7 @@ mod probe;
 mod process;
 mod routes;
 mod serve;
+mod stream;
 mod supervisor;
 mod workers;
 
@@ -36,6 +37,7 @@ pub use probe::{Caller, Probe};
 pub use process::run;
 pub use routes::Routes;
 pub use serve::serve;
+pub use stream::{Fate, Items, Room, Uploads};
 pub use supervisor::{Kept, Supervisor};
 pub use workers::Workers;
 

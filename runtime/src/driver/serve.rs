@@ -9,8 +9,9 @@ use tokio::net::UnixStream;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::call::{Receipt, Stream, Untyped};
+use super::call::{Receipt, Untyped};
 use super::routes::Running;
+use super::stream::{Fate, Stream};
 use super::{Driver, Kept, Routes, Start, Supervisor};
 use crate::syscalls::control;
 use crate::wire::limits::{DRIVER_FRAME, GRANT_SLOTS, STREAM_WINDOW};
@@ -117,6 +118,7 @@ struct Open {
 struct Feed {
     credit: Arc<Semaphore>,
     uploads: Option<mpsc::Sender<Payload>>,
+    fate: Arc<Fate>,
 }
 
 struct Drain {
@@ -163,6 +165,7 @@ impl<D: Driver> Server<D> {
             key: context.key.to_owned(),
             attempt: context.attempt,
             cursor: context.cursor,
+            has_deadline: context.timeout_ms.is_some(),
             stream,
         };
         let mut running = survive_panic(route.begin(driver, args, call)?);
@@ -203,14 +206,16 @@ impl<D: Driver> Server<D> {
         let credit = Arc::new(Semaphore::new(window as usize));
         let (sender, uploads) = mpsc::channel(STREAM_WINDOW as usize);
         // Items for a call that would never read them are dropped as they come.
-        let feed = Feed { credit: credit.clone(), uploads: takes_upload.then_some(sender) };
-        (feed, Stream { id, outbox: self.outbox.clone(), credit, uploads })
+        let (sender, fate) = (takes_upload.then_some(sender), Arc::<Fate>::default());
+        let feed = Feed { credit: credit.clone(), uploads: sender, fate: fate.clone() };
+        (feed, Stream { id, outbox: self.outbox.clone(), credit, uploads, fate })
     }
 
     fn begin_drain(&mut self, id: u64) {
         let mut awaited = Vec::new();
         for (&call, open) in &mut self.open {
-            if open.feed.is_some() && open.repeatable {
+            let can_move = open.repeatable && open.stop.is_some();
+            if can_move && open.feed.as_ref().is_some_and(|feed| feed.fate.try_move()) {
                 open.stop(Error::moved("the driver is being replaced"));
             }
             if open.feed.is_none() || open.stop.is_none() {
