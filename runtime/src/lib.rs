@@ -9,6 +9,7 @@ pub mod driver;
 mod error;
 pub mod grant;
 pub mod home;
+pub mod hosts;
 #[cfg(feature = "store")]
 pub mod store;
 pub mod syscalls;

@@ -58,12 +58,10 @@ impl Entry {
         self.spec.result_size = Some(ResultSize::Large);
     }
 
-    #[allow(dead_code)]
     pub(super) fn opens(&mut self, key: &str) {
         self.spec.opens = Some(key.to_owned());
     }
 
-    #[allow(dead_code)]
     pub(super) fn handle(&mut self, argument: &str) {
         self.spec.handle = Some(argument.to_owned());
     }

@@ -1,0 +1,163 @@
+//! One agent's HTTP connections, which it gets from its own [`Dialer`] alone.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use agentsd_runtime::{Error, Result};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::PROXY_AUTHORIZATION;
+use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper::{HeaderMap, Response, Uri};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::{Connected, Connection};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+
+use super::explain;
+use super::hop::Hop;
+use crate::dial::{Dialer, Offer, Proxy, Stream, Target};
+
+/// Shorter than most servers and middleboxes wait.
+const IDLE: Duration = Duration::from_secs(30);
+const IDLE_PER_HOST: usize = 16;
+/// A pool is given up after so many, which bounds its idle connections over all hosts.
+const DIALS: usize = 256;
+/// The status line and headers of a response. As text they still fit in an item.
+const HEAD_BYTES: u32 = 96 << 10;
+const MOST_HEADERS: usize = 256;
+/// The connection's window holds many streams', so that one slow reader stalls no other.
+const STREAM_WINDOW: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 128 * STREAM_WINDOW;
+
+#[derive(Clone)]
+pub struct Pool {
+    client: Arc<Client<Connector, Full<Bytes>>>,
+    connector: Connector,
+}
+
+#[derive(Clone)]
+struct Connector {
+    dialer: Arc<Dialer>,
+    dials: Arc<AtomicUsize>,
+}
+
+struct Link {
+    stream: TokioIo<Stream>,
+    is_http_2: bool,
+    is_to_proxy: bool,
+}
+
+impl Pool {
+    pub fn new(dialer: Dialer) -> Self {
+        let connector = Connector { dialer: dialer.into(), dials: Arc::default() };
+        let client = Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE)
+            .pool_max_idle_per_host(IDLE_PER_HOST)
+            .http1_max_buf_size(HEAD_BYTES as usize)
+            .http1_max_headers(MOST_HEADERS)
+            .http1_title_case_headers(true)
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_allow_spaces_after_header_name_in_responses(true)
+            .http2_max_header_list_size(HEAD_BYTES)
+            .http2_initial_stream_window_size(STREAM_WINDOW)
+            .http2_initial_connection_window_size(CONNECTION_WINDOW)
+            .build(connector.clone());
+        Self { client: client.into(), connector }
+    }
+
+    pub fn dialer(&self) -> &Dialer {
+        &self.connector.dialer
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.connector.dials.load(Relaxed) >= DIALS
+    }
+
+    pub async fn send(&self, hop: &Hop, mut secrets: HeaderMap) -> Result<Response<Incoming>> {
+        if !hop.is_secure() {
+            let login = Proxy::for_plain_http(&hop.target)?.and_then(|proxy| proxy.authorization);
+            secrets.extend(login.map(|login| (PROXY_AUTHORIZATION, login)));
+        }
+        let send = || self.client.request(hop.to_request(secrets.clone()));
+        let response = match send().await {
+            // A server may close an idle connection just as a request sets out on it.
+            Err(failure) if hop.is_repeatable() && !failure.is_connect() => send().await,
+            response => response,
+        };
+        response.map_err(|failure| explain(&hop.target, &failure))
+    }
+}
+
+impl tower_service::Service<Uri> for Connector {
+    type Response = Link;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Link>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let dialer = self.dialer.clone();
+        self.dials.fetch_add(1, Relaxed);
+        Box::pin(async move {
+            let target = Target::of(&uri).ok_or_else(|| Error::internal("a URL has no host"))?;
+            if uri.scheme_str() == Some("https") {
+                let (stream, is_http_2) = dialer.tls(&target, Offer::Http).await?;
+                Ok(Link { stream: TokioIo::new(stream), is_http_2, is_to_proxy: false })
+            } else {
+                let (stream, is_to_proxy) = dialer.http(&target).await?;
+                Ok(Link { stream: TokioIo::new(stream), is_http_2: false, is_to_proxy })
+            }
+        })
+    }
+}
+
+impl Connection for Link {
+    fn connected(&self) -> Connected {
+        let connected = Connected::new().proxy(self.is_to_proxy);
+        if self.is_http_2 { connected.negotiated_h2() } else { connected }
+    }
+}
+
+impl Read for Link {
+    /// Many servers hang up without closing TLS. HTTP itself notices a body that was cut short,
+    /// wherever the body has a length or chunks.
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer).map(|read| match read {
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+            read => read,
+        })
+    }
+}
+
+impl Write for Link {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
