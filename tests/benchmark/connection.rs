@@ -110,6 +110,14 @@ impl Connection {
         }
     }
 
+    /// The item in the frame that came last.
+    pub fn item(&self) -> Result<Payload> {
+        match Frame::decode(&self.body.clone().into(), DRIVER_FRAME)? {
+            Frame::Item { value, .. } => Ok(value),
+            frame => bail!("expected an item, and got {frame:?}"),
+        }
+    }
+
     fn receive_ok(&mut self) -> Result<u64> {
         match self.receive()? {
             ("ok", id) => Ok(id),

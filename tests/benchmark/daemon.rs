@@ -19,7 +19,7 @@ pub const NEIGHBOUR: &str = "neighbour";
 
 const CONFIGURATION: &str = "\
 agents:
-  agent: {allow: [fs.*, memory.*, timer.*]}
+  agent: {allow: [fs.*, memory.*, proc.*, timer.*]}
   neighbour: {allow: [fs.*]}
 ";
 const START: Duration = Duration::from_secs(30);
@@ -88,10 +88,10 @@ impl Daemon {
         Ok(self.connect(OPERATOR)?.call(sys::Status {})?.drivers)
     }
 
-    /// The sum of one field of `/proc/PID/file`, over the supervisor and its drivers.
+    /// The sum of one field of `/proc/PID/file`, over the supervisor and all under it.
     pub fn mebibytes(&self, file: &str, field: &str) -> Result<f64> {
-        let drivers = self.drivers()?.into_iter().filter_map(|driver| driver.pid);
-        let pids = drivers.chain([self.process.id()]);
+        let pids = agentsd_tests::process::descendants(self.process.id());
+        let pids = pids.into_iter().chain([self.process.id()]);
         pids.map(|pid| host::mebibytes(&format!("/proc/{pid}/{file}"), field)).sum()
     }
 }

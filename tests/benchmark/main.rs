@@ -21,14 +21,14 @@ fn main() -> Result<ExitCode> {
     if let Some(role) = names.first().and_then(|name| relay::role(name)) {
         return role().map(|()| ExitCode::SUCCESS);
     }
-    let all = MEASUREMENTS.map(|(name, _)| name);
+    let all: Vec<_> = MEASUREMENTS.iter().map(|&(name, _)| name).collect();
     if let Some(unknown) = names.iter().find(|name| !all.contains(&name.as_str())) {
         return Err(anyhow!("there is no measurement `{unknown}`; there are: {}", all.join(", ")));
     }
 
     println!("{}\n\n{}", host::describe(), table::heading());
     let mut all_met = true;
-    for (name, measure) in MEASUREMENTS {
+    for &(name, measure) in MEASUREMENTS {
         if names.is_empty() || names.iter().any(|chosen| chosen == name) {
             let rows = measure().with_context(|| format!("cannot measure {name}"))?;
             all_met &= rows.iter().all(table::Row::is_met);

@@ -23,12 +23,12 @@ async fn run(site: &Site, options: &str) -> Ran {
     ran
 }
 
-/// A long drill that has dealt a fault, and its keeper, daemon and drivers.
+/// A long drill that has dealt a fault, and all the processes under it.
 async fn under_way(site: &Site) -> (Running, Vec<u32>) {
     let mut running = Running::spawn(drill(site, "--seconds 600"));
     while !running.line().await.contains("Lost so far") {}
     let family = process::descendants(running.pid());
-    assert_eq!(family.len(), 5);
+    assert!(family.iter().any(|&pid| process::command_line(pid).ends_with(" keeper")));
     (running, family)
 }
 
@@ -114,7 +114,8 @@ async fn ctrl_c_skips_to_the_check() {
     let ran = running.finish().await;
     assert_eq!(ran.code, None);
     mentions(ran.stdout, &[" 0 lost, 0 run twice"]);
-    assert!(is_tidy(&site) && !family.into_iter().any(process::is_alive));
+    assert!(is_tidy(&site));
+    until("its processes to end", async || !family.iter().copied().any(process::is_alive)).await;
 }
 
 #[tokio::test]

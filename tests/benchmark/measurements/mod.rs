@@ -1,5 +1,6 @@
 //! What is measured. Each measurement starts daemons of its own, so none depends on another.
 
+mod commands;
 mod footprint;
 mod recovery;
 mod speed;
@@ -10,7 +11,7 @@ use crate::table::Row;
 
 type Measure = fn() -> Result<Vec<Row>>;
 
-pub const MEASUREMENTS: [(&str, Measure); 9] = [
+pub const MEASUREMENTS: &[(&str, Measure)] = &[
     ("latency", speed::latency),
     ("throughput", speed::throughput),
     ("audit", speed::audit),
@@ -20,4 +21,6 @@ pub const MEASUREMENTS: [(&str, Measure); 9] = [
     ("write", speed::write),
     ("kill", recovery::kill),
     ("replace", recovery::replace),
+    ("command", commands::start),
+    ("output", commands::output),
 ];

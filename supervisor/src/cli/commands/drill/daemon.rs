@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{PATIENCE, StandIn};
+use super::{DRIVERS, PATIENCE, StandIn};
 use crate::cli::failure::{Failure, Outcome};
 
 pub const PING_TIMEOUT: Duration = Duration::from_millis(500);
@@ -33,7 +33,7 @@ pub struct Footprint {
 }
 
 /// As JSON, which is YAML too.
-pub fn configuration(stand_ins: &[StandIn]) -> String {
+pub fn configuration(stand_ins: &[StandIn], sandbox: bool) -> String {
     let drivers = stand_ins.iter().map(|it| (it.driver.clone(), json!({ "command": it.command })));
     let supervision = json!({
         // Short, or a drill would do little but wait for its freezes to be noticed.
@@ -44,7 +44,10 @@ pub fn configuration(stand_ins: &[StandIn]) -> String {
         "stable_after": "1ms",
         "backoff_max": "100ms",
     });
-    json!({ "supervision": supervision, "drivers": Map::from_iter(drivers) }).to_string()
+    let allow = DRIVERS.map(|driver| format!("{driver}.*"));
+    let agents = json!({ DEFAULT_AGENT: { "allow": allow, "sandbox": sandbox } });
+    json!({ "supervision": supervision, "drivers": Map::from_iter(drivers), "agents": agents })
+        .to_string()
 }
 
 impl Daemon {

@@ -5,7 +5,6 @@
 
 mod daemon;
 mod faults;
-mod keeper;
 mod load;
 mod process;
 mod report;
@@ -13,25 +12,26 @@ mod storm;
 mod story;
 mod tally;
 mod traffic;
+mod warden;
 
 use std::time::Duration;
 
-use agentsd_runtime::syscalls::{fs, memory, timer};
+use agentsd_runtime::syscalls::{fs, memory, proc, timer};
 use agentsd_runtime::text::{quote, suggest};
 use daemon::Daemon;
 use faults::Faults;
-use keeper::Keeper;
 use load::{Caller, Load};
 use report::Report;
 use story::Narrator;
 use tokio::time::Instant;
+use warden::Warden;
 
 use super::driver::command;
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::interrupt::Interrupt;
 use crate::cli::output;
 
-const DRIVERS: [&str; 3] = [fs::FAMILY, memory::FAMILY, timer::FAMILY];
+const DRIVERS: [&str; 4] = [fs::FAMILY, memory::FAMILY, proc::FAMILY, timer::FAMILY];
 
 /// The drill gives up on anything after this long. It outlasts a call's deadline, so that a call
 /// with no answer can be told from one that timed out.
@@ -54,7 +54,7 @@ pub struct Args {
     json: bool,
     /// Be the process that cleans up after a drill. The drill starts this itself
     #[arg(long, hide = true)]
-    keeper: bool,
+    warden: bool,
 }
 
 /// Another build of a driver.
@@ -65,14 +65,19 @@ struct StandIn {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    if args.keeper {
-        return keeper::serve().await;
+    if args.warden {
+        return warden::serve().await;
     }
     let mut interrupt = Interrupt::catch()?;
-    let keeper = Keeper::spawn(&daemon::configuration(&args.stand_ins)).await?;
-    let home = keeper.home.clone();
+    // Its commands are its own, so it can still drill them where they cannot be confined.
+    let sandbox = crate::sandbox::trial();
+    if let Err(refusal) = &sandbox {
+        eprintln!("The drill's commands run unconfined, because {}", refusal.message);
+    }
+    let warden = Warden::spawn(&daemon::configuration(&args.stand_ins, sandbox.is_ok())).await?;
+    let home = warden.home.clone();
     let work = async { drill(&args, &Daemon::connect(home).await?, &mut interrupt).await };
-    let report = keeper.watch_over(work).await;
+    let report = warden.watch_over(work).await;
     interrupt.conclude(report.and_then(|report| conclude(&report, args.json)))
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentsd_runtime::syscalls::{fs, memory, timer};
+use agentsd_runtime::syscalls::{fs, memory, proc, timer};
 use tokio::time::sleep;
 
 use super::daemon::{Daemon, PING_TIMEOUT};
@@ -44,7 +44,7 @@ pub fn introduce(narrator: Narrator, daemon: &Daemon, workers: usize, seed: u64)
     let place = paint(FAINT, &format!("(pid {}, in {})", daemon.pid, daemon.home.display()));
     narrator.say(&line("drill", &format!("A daemon of its own {place}, seed {seed}.")))?;
     narrator.go_on(&format!(
-        "{workers} workers write files, count in memory and set timers. None of them retries."
+        "{workers} workers write files, count in memory, set timers and run commands. None retries."
     ))
 }
 
@@ -58,6 +58,7 @@ pub async fn tell(
     let story = Story { narrator, faults, caller, pause: LONGEST_PAUSE.min(length / 15) };
     story.kill_memory().await?;
     story.kill_fs().await?;
+    story.kill_proc().await?;
     story.freeze_timer().await?;
     story.replace_memory().await?;
     story.offer_fs_the_wrong_program().await?;
@@ -93,6 +94,14 @@ impl Story<'_> {
              `interrupted`."
         ))?;
         self.tell_cost(fs::FAMILY).await
+    }
+
+    async fn kill_proc(&self) -> Outcome {
+        let (old, victim) = self.set_scene(proc::FAMILY).await?;
+        self.narrator.begin("kill", &format!("SIGKILL to {victim}."))?;
+        let pid = self.faults.kill(old).await?.process.pid;
+        self.narrator.go_on(&format!("The commands ran on. Pid {pid} took up their output."))?;
+        self.tell_cost(proc::FAMILY).await
     }
 
     async fn freeze_timer(&self) -> Outcome {

@@ -50,6 +50,19 @@ impl Caller {
         }
     }
 
+    /// A repeatable call, with all its items.
+    pub async fn stream<S: Syscall>(&self, args: S) -> Option<(Vec<S::Item>, S::Output)> {
+        let mut stream = self.open(args).await?;
+        let all = async {
+            let mut items = Vec::new();
+            while let Some(item) = stream.next().await? {
+                items.push(item);
+            }
+            Ok((items, stream.finish().await?))
+        };
+        self.judge::<S, _>(self.wait::<S, _>(all).await).await
+    }
+
     pub async fn open<S: Syscall>(&self, args: S) -> Option<OpenCall<S>> {
         self.tally.called();
         self.judge::<S, _>(self.client.open(args).await).await

@@ -8,6 +8,8 @@ mod caller;
 mod counter;
 mod document;
 mod journal;
+mod scripts;
+mod ticker;
 mod timers;
 
 use std::cell::Cell;
@@ -20,6 +22,8 @@ use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use journal::Journal;
+use scripts::Scripts;
+use ticker::Ticker;
 use timers::Timers;
 
 trait Worker {
@@ -44,6 +48,8 @@ impl Load {
             crew(8, Counter::new),
             crew(4, Timers::new),
             crew(2, Alarms::new),
+            crew(2, Scripts::new),
+            crew(1, Ticker::new),
         ];
         Self(crews.into_iter().flatten().collect())
     }

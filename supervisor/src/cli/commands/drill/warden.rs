@@ -1,7 +1,7 @@
 //! The process between the drill and its daemon, which owns that daemon and its temporary home.
 //!
 //! The drill cannot clean up after its own SIGKILL, but the kernel closes its pipes. So however the
-//! drill ends, the keeper sees the end of its input, kills the daemon and deletes the home.
+//! drill ends, the warden sees the end of its input, kills the daemon and deletes the home.
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
@@ -34,29 +34,29 @@ const DYING: Duration = Duration::from_millis(100);
 /// Drivers die with their daemon, so this is only for a program that one of them left behind.
 const STRAGGLERS: Duration = Duration::from_secs(5);
 
-/// The drill's hold on its keeper.
-pub struct Keeper {
+/// The drill's hold on its warden.
+pub struct Warden {
     pub home: PathBuf,
     process: Child,
     lifeline: ChildStdin,
     last_words: JoinHandle<String>,
 }
 
-impl Keeper {
+impl Warden {
     /// `configuration` is one line.
     pub async fn spawn(configuration: &str) -> Outcome<Self> {
         let spawned = Self::try_spawn(configuration).await;
-        let keeper = spawned.map_err(|cause| Failure::io("cannot start a daemon", &cause))?;
-        if keeper.home.as_os_str().is_empty() {
-            return Err(gone(keeper.last_words).await);
+        let warden = spawned.map_err(|cause| Failure::io("cannot start a daemon", &cause))?;
+        if warden.home.as_os_str().is_empty() {
+            return Err(gone(warden.last_words).await);
         }
-        Ok(keeper)
+        Ok(warden)
     }
 
     async fn try_spawn(configuration: &str) -> io::Result<Self> {
         let mut command = Command::new(env::current_exe()?);
         // In a group of its own, where a Ctrl-C does not reach.
-        command.args(["drill", "--keeper"]).process_group(0);
+        command.args(["drill", "--warden"]).process_group(0);
         command.env_clear().envs(env::vars_os().filter(|(name, _)| !is_foreign(name)));
         let mut process =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -78,7 +78,7 @@ impl Keeper {
             _ = self.process.wait() => Err(Failure::failed("the drill's daemon is gone")),
         };
         drop(self.lifeline);
-        // A failed call may be the first sign of the daemon's end, but the keeper knows the cause.
+        // A failed call may be the first sign of the daemon's end, but the warden knows the cause.
         match self.process.wait().await {
             Ok(status) if !status.success() => Err(gone(self.last_words).await),
             _ => outcome,
@@ -91,7 +91,7 @@ async fn gone(last_words: JoinHandle<String>) -> Failure {
     Failure::failed(format!("the drill's daemon is gone\n{}", words.unwrap_or_default()))
 }
 
-/// The keeper's whole life: reads a configuration, prints the home, and waits.
+/// The warden's whole life: reads a configuration, prints the home, and waits.
 pub async fn serve() -> Outcome {
     let failed = |cause| Failure::io("cannot run a daemon in a temporary home", &cause);
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).map_err(failed)?;
