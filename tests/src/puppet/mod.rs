@@ -61,7 +61,11 @@ impl Puppet {
     }
 
     pub async fn send(&self, kind: Kind, tag: &str, steps: &[Step], options: Options) -> Pending {
-        let (name, args) = (kind.call_of(&self.name), Payload::of(&script(tag, steps)));
+        self.send_script(kind, &script(tag, steps), options).await
+    }
+
+    pub async fn send_script(&self, kind: Kind, script: &Script, options: Options) -> Pending {
+        let (name, args) = (kind.call_of(&self.name), Payload::of(script));
         Pending(self.client.open_raw(&name, args, options).await.expect("an open connection"))
     }
 

@@ -32,6 +32,9 @@ pub enum Kind {
     Long,
 }
 
+/// Every call takes a handle as this argument, and its items announce one under this key.
+pub const HANDLE: &str = "handle";
+
 impl Kind {
     pub const ALL: [Self; 4] = [Self::Repeatable, Self::Once, Self::Stream, Self::Long];
 
@@ -58,6 +61,7 @@ pub struct Script {
     pub steps: Vec<Step>,
     /// Only makes the call large.
     pub ballast: Data,
+    pub handle: Option<String>,
 }
 
 /// A step that waits ends its call on a `cancel`, and with `moved` at a drain if it is repeatable.
@@ -89,6 +93,10 @@ pub enum Step {
     ItemsWithoutCursor { until: u64 },
     /// The same with no regard for credit or for a cancel.
     Flood { until: u64, bytes: usize },
+    /// Sends one [`Item`], with a cursor, that announces this handle.
+    Announce(String),
+    /// Answers `moved`, drain or no drain.
+    Move,
     /// Takes uploaded items until their `end`.
     Upload,
     /// Puts so many bytes in the answer.
@@ -123,6 +131,7 @@ impl Step {
 pub struct Item {
     pub number: u64,
     pub data: Data,
+    pub handle: Option<String>,
 }
 
 /// The result of every call.

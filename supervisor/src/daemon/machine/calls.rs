@@ -6,17 +6,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::wire::limits::{AGENT_BYTES, DEFAULT_DEADLINE, MIB};
-use agentsd_runtime::wire::{CallSpec, Frame, Payload, ResultSize};
+use agentsd_runtime::wire::{Frame, Payload};
 use agentsd_runtime::{Code, Error, Result};
 use rustc_hash::FxHashMap;
 
 use super::abandoned::{self, Abandoned, Slot};
 use super::death::Death;
 use super::flow::Flow;
+use super::handles::{Handle, Handles, Lead};
 use super::hunt::{Finding, Hunt, Record};
 use super::lanes::{Lanes, Next, Seat};
 use super::links::Links;
 use super::patience::Patience;
+use super::traits::Traits;
 use super::{AgentId, Attempt, CallId, Catalog, Effect, NewCall, NoticeKind, ProcessId, Turn};
 
 /// As good as for ever, and far from overflowing an `Instant`.
@@ -32,6 +34,7 @@ pub struct Calls {
     lanes: Lanes,
     hunt: Hunt,
     abandoned: Abandoned,
+    handles: Handles,
 }
 
 struct Call {
@@ -49,10 +52,12 @@ struct Call {
 
 enum Place {
     Held,
+    Following(Lead),
     Suspect,
     Sent {
         slot: Slot,
         at: Instant,
+        has_followed: bool,
     },
     /// The answer waits behind items that the caller has not taken.
     Ended(Result<Payload>),
@@ -66,20 +71,11 @@ struct Deadline {
     is_default: bool,
 }
 
-/// What the driver's catalog says of a call with these arguments.
-#[derive(Default)]
-struct Traits {
-    from: Option<Arc<Catalog>>,
-    repeatable: bool,
-    long: bool,
-    paced_upload: bool,
-    size: Option<ResultSize>,
-}
-
 impl Calls {
     pub fn new(driver: &str) -> Self {
-        let (open, sent, deadlines, lanes, hunt, abandoned) = Default::default();
-        Self { driver: driver.into(), open, sent, deadlines, serving: None, lanes, hunt, abandoned }
+        let (open, sent, deadlines, lanes, hunt, abandoned, handles) = Default::default();
+        let (driver, serving) = (driver.into(), None);
+        Self { driver, open, sent, deadlines, serving, lanes, hunt, abandoned, handles }
     }
 
     pub fn admit(&mut self, new: NewCall, catalog: Option<&Arc<Catalog>>, turn: &Turn<'_>) {
@@ -93,9 +89,13 @@ impl Calls {
             is_default: asked.is_none(),
         });
         self.deadlines.extend(deadline.map(|deadline| (deadline.at, id)));
-        self.lanes.hold(agent, id, traits.size, traits.seat());
+        let lead = self.handles.lead(agent, &traits);
+        match lead {
+            Some(lead) => self.handles.hold(lead, id, agent, &traits),
+            None => self.lanes.hold(agent, id, traits.size, traits.seat()),
+        }
         let (seat, attempts, record) = Default::default();
-        let (place, flow) = (Place::Held, Flow::new(options.window));
+        let (place, flow) = (lead.map_or(Place::Held, Place::Following), Flow::new(options.window));
         let call =
             Call { agent, name, args, traits, deadline, place, seat, attempts, flow, record };
         self.open.insert(id, call);
@@ -116,11 +116,45 @@ impl Calls {
             self.send(suspect, process, &catalog, links, turn);
         }
         while !self.hunt.is_on() {
-            match self.lanes.next(catalog.hello.concurrent) {
+            match self.lanes.next(catalog.hello.concurrent, None) {
                 Next::Call(id) => self.send(id, process, &catalog, links, turn),
                 Next::NeedsReceipt => return links.ask_for_receipt(process, turn),
                 Next::Nothing => return,
             }
+        }
+    }
+
+    /// Sends each process that has drained the calls that follow a handle there.
+    pub fn dispatch_followers(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
+        for process in self.handles.processes().collect::<Vec<_>>() {
+            let Some(catalog) = links.catalog(process).cloned() else { continue };
+            while links.is_retired(process)
+                && let Some(lanes) = self.handles.lanes(process)
+            {
+                lanes.on_read_up_to(links.read_up_to(process));
+                match lanes.next(catalog.hello.concurrent, Some(&self.lanes)) {
+                    Next::Call(id) => self.send(id, process, &catalog, links, turn),
+                    Next::NeedsReceipt => {
+                        links.ask_for_receipt(process, turn);
+                        break;
+                    }
+                    Next::Nothing => break,
+                }
+            }
+        }
+    }
+
+    /// Whether the call can do without a serving process.
+    pub fn would_follow(&self, new: &NewCall, catalog: Option<&Arc<Catalog>>) -> bool {
+        let traits = catalog.and_then(|catalog| Traits::of(&new.name, &new.args, catalog));
+        traits.is_some_and(|traits| self.handles.lead(new.agent, &traits).is_some())
+    }
+
+    /// Only now is it known which calls stay with the process, and so which must follow them.
+    pub fn on_drained(&mut self, process: ProcessId) {
+        self.handles.on_drained(process);
+        for id in self.lanes.held().collect::<Vec<_>>() {
+            self.hold_again(id);
         }
     }
 
@@ -148,8 +182,9 @@ impl Calls {
         };
         match frame {
             Frame::Answer { result: Err(Error { code: Code::Moved, .. }), .. } => {
-                // From a process that still serves, the call would come straight back for ever.
-                if call.can_repeat() && !links.is_serving(process) {
+                let would_come_back = links.is_serving(process)
+                    || matches!(call.place, Place::Sent { has_followed: true, .. });
+                if call.can_repeat() && !would_come_back {
                     self.hold_again(id);
                 } else {
                     self.interrupt(id, "was replaced or stopped during it", turn);
@@ -218,6 +253,7 @@ impl Calls {
         accuse: bool,
         turn: &mut Turn<'_>,
     ) -> Finding {
+        self.handles.on_lost(process);
         let abandoned: Vec<Slot> = self.abandoned.at(process).collect();
         let lost: Vec<CallId> = self.sent_to(process).collect();
         let on_trial = self.hunt.adjourn(process);
@@ -273,6 +309,7 @@ impl Calls {
             && self.next_tick().is_none()
             && !self.hunt.is_on()
             && self.lanes.is_empty()
+            && self.handles.is_empty()
     }
 
     /// `outage` says why no process serves, if none does.
@@ -299,7 +336,11 @@ impl Calls {
         turn: &mut Turn<'_>,
     ) {
         self.learn_traits(id, catalog, turn);
-        let is_waiting = |call: &&mut Call| matches!(call.place, Place::Held | Place::Suspect);
+        let is_waiting = |call: &&mut Call| match call.place {
+            Place::Following(lead) => lead.process == process,
+            Place::Held | Place::Suspect => true,
+            Place::Sent { .. } | Place::Ended(_) => false,
+        };
         let Some(call) = self.open.get_mut(&id).filter(is_waiting) else { return };
         if call.attempts > 0 && !call.can_repeat() {
             return self.interrupt(id, "was replaced by one that cannot repeat it", turn);
@@ -324,17 +365,17 @@ impl Calls {
         if let Place::Suspect = call.place {
             self.hunt.begin_trial(id, call.record, process, turn.now);
         }
-        self.lanes.on_sent(call.agent, attempt.id, call.args.size());
-        self.relocate(id, Place::Sent { slot: (process, attempt.id), at: turn.now });
+        let has_followed = matches!(call.place, Place::Following(_));
+        let lanes = self.handles.lanes(process).unwrap_or(&mut self.lanes);
+        lanes.on_sent(call.agent, attempt.id, call.args.size());
+        self.relocate(id, Place::Sent { slot: (process, attempt.id), at: turn.now, has_followed });
         turn.emit(Effect::Dispatch(attempt));
         self.pump(id, turn);
     }
 
     /// Looks a waiting call up in the catalog of the process that is to get it.
     fn learn_traits(&mut self, id: CallId, catalog: &Arc<Catalog>, turn: &mut Turn<'_>) {
-        let is_stale = |call: &&mut Call| {
-            !call.traits.from.as_ref().is_some_and(|from| Arc::ptr_eq(from, catalog))
-        };
+        let is_stale = |call: &&mut Call| !call.traits.is_from(catalog);
         let Some(call) = self.open.get_mut(&id).filter(is_stale) else { return };
         let Some(traits) = Traits::of(&call.name, &call.args, catalog) else {
             let unknown = catalog.unknown(&call.name);
@@ -359,6 +400,11 @@ impl Calls {
     ) {
         let Some(call) = self.open.get_mut(&id) else { return };
         let (agent, lane) = (call.agent, self.lanes.lane(call.agent));
+        if let Some(handle) = call.traits.opens.as_ref().and_then(|key| Handle::under(key, &value))
+            && let Place::Sent { slot: (process, _), .. } = call.place
+        {
+            self.handles.announce(handle, id, agent, process);
+        }
         lane.parked_bytes -= call.flow.parked_bytes;
         call.flow.on_item(value, cursor);
         lane.parked_bytes += call.flow.parked_bytes;
@@ -474,19 +520,25 @@ impl Calls {
     }
 
     fn hold_again(&mut self, id: CallId) {
-        self.relocate(id, Place::Held);
+        let lead = self.open.get(&id).and_then(|call| self.handles.lead(call.agent, &call.traits));
+        self.relocate(id, lead.map_or(Place::Held, Place::Following));
     }
 
     /// Takes a call out of the indexes of its place, and puts it into those of the next.
     fn relocate(&mut self, id: CallId, place: Place) {
         let Some(call) = self.open.get_mut(&id) else { return };
+        let mut unled = BTreeSet::new();
         match std::mem::replace(&mut call.place, place) {
+            Place::Following(lead) => self.handles.withdraw(lead, id, call.agent),
             Place::Held => self.lanes.withdraw(call.agent, id),
             Place::Suspect => self.hunt.withdraw(id),
             Place::Sent { slot, .. } => {
                 self.sent.remove(&slot);
                 self.hunt.clear(id);
                 self.lanes.lane(call.agent).reseat(&mut call.seat, Seat::default());
+                if call.traits.opens.is_some() {
+                    unled = self.handles.forget(id, call.agent);
+                }
             }
             Place::Ended(_) => {}
         }
@@ -496,8 +548,10 @@ impl Calls {
                 self.sent.insert(slot, id);
                 self.lanes.lane(call.agent).reseat(&mut call.seat, call.traits.seat());
             }
+            Place::Following(lead) => self.handles.hold(lead, id, call.agent, &call.traits),
             Place::Suspect | Place::Ended(_) => {}
         }
+        unled.into_iter().for_each(|follower| self.hold_again(follower));
     }
 
     /// In the order that they were sent.
@@ -519,22 +573,5 @@ impl Call {
         if let Some(deadline) = self.deadline.take_if(|deadline| deadline.is_default) {
             deadlines.remove(&(deadline.at, id));
         }
-    }
-}
-
-impl Traits {
-    fn of(name: &str, args: &Payload, catalog: &Arc<Catalog>) -> Option<Self> {
-        let spec: &CallSpec = catalog.get(name)?;
-        Some(Self {
-            from: Some(catalog.clone()),
-            repeatable: spec.is_repeatable(args),
-            long: spec.is_long(args),
-            paced_upload: spec.paced_upload,
-            size: spec.result_size,
-        })
-    }
-
-    fn seat(&self) -> Seat {
-        Seat { short: !self.long, large: self.size == Some(ResultSize::Large) }
     }
 }

@@ -83,7 +83,10 @@ impl Lanes {
     }
 
     /// The oldest call that may go, of the agent whose turn it is.
-    pub fn next(&mut self, concurrent: bool) -> Next {
+    ///
+    /// An agent has one share of the driver, however many processes that has. So the lanes of a
+    /// replaced process go by the `seats` of the serving one's.
+    pub fn next(&mut self, concurrent: bool, seats: Option<&Self>) -> Next {
         let unread_calls = if concurrent { SHORT_CALLS } else { UNREAD_CALLS_IF_SERIAL };
         let mut next = Next::Nothing;
         for _ in 0..self.turns.len() {
@@ -93,7 +96,8 @@ impl Lanes {
             if lane.has_turn {
                 self.turns.push_back(agent);
             }
-            let Some(call) = lane.oldest_with_a_seat() else { continue };
+            let share = seats.and_then(|seats| seats.lanes.get(&agent)).unwrap_or(lane);
+            let Some(call) = lane.oldest_with_a_seat(share) else { continue };
             if lane.unread_calls < unread_calls && lane.unread_bytes < UNREAD_BYTES {
                 return Next::Call(call);
             }
@@ -139,11 +143,11 @@ impl Lane {
         *seat = new;
     }
 
-    fn oldest_with_a_seat(&self) -> Option<CallId> {
-        let others = self.others.first_key_value().filter(|_| !self.congested);
+    fn oldest_with_a_seat(&self, share: &Self) -> Option<CallId> {
+        let others = self.others.first_key_value().filter(|_| !share.congested);
         let fronts = self.small.first_key_value().into_iter().chain(others);
         let fits = |seat: &Seat| {
-            self.short_calls < SHORT_CALLS && (!seat.large || self.large_calls < LARGE_CALLS)
+            share.short_calls < SHORT_CALLS && (!seat.large || share.large_calls < LARGE_CALLS)
         };
         fronts.filter(|(_, seat)| fits(seat)).map(|(&call, _)| call).min()
     }

@@ -247,6 +247,11 @@ impl Links {
         self.links.get(&process).is_some_and(|link| link.phase == Phase::Serving)
     }
 
+    /// Whether it has drained, and may be sent the calls that follow a handle.
+    pub fn is_retired(&self, process: ProcessId) -> bool {
+        self.links.get(&process).is_some_and(|link| link.phase == Phase::Retired)
+    }
+
     fn in_phase(&mut self, process: ProcessId, phase: Phase) -> Option<&mut Link> {
         self.links.get_mut(&process).filter(|link| link.phase == phase)
     }

@@ -6,8 +6,8 @@
 //!
 //! - [`lifecycle`] decides which process should serve.
 //! - [`links`] follows the conversation with each process, and is the watchdog.
-//! - [`calls`] is the table of open calls. It uses [`lanes`] for turns, [`flow`] for stream credit and
-//!   [`hunt`] for a call that kills its driver.
+//! - [`calls`] is the table of open calls. It uses [`lanes`] for turns, [`flow`] for stream credit,
+//!   [`hunt`] for a call that kills its driver and [`handles`] for one that belongs to an old process.
 
 mod abandoned;
 mod backoff;
@@ -16,6 +16,7 @@ mod calls;
 mod catalog;
 mod death;
 mod flow;
+mod handles;
 mod hunt;
 mod lanes;
 mod lifecycle;
@@ -23,6 +24,7 @@ mod links;
 mod patience;
 #[cfg(test)]
 mod simulation;
+mod traits;
 mod vocabulary;
 
 use std::sync::Arc;
@@ -87,6 +89,9 @@ impl Machine {
             Event::Call(call) => {
                 lifecycle.on_demand(links, turn);
                 match lifecycle.gate(links) {
+                    Gate::Failing if calls.would_follow(&call, lifecycle.catalog()) => {
+                        calls.admit(call, lifecycle.catalog(), turn);
+                    }
                     Gate::Failing | Gate::Closed => {
                         turn.emit(Effect::Answer {
                             call: call.id,
@@ -132,6 +137,7 @@ impl Machine {
         let Self { tuning, lifecycle, links, calls } = self;
         let turn = &mut Turn { now, tuning, effects };
         lifecycle.advance(links, turn);
+        calls.dispatch_followers(links, turn);
         match lifecycle.gate(links) {
             Gate::Open(process) => calls.dispatch(process, links, turn),
             Gate::Closed => calls.refuse_held(|| lifecycle.refusal(), turn),
@@ -163,7 +169,10 @@ fn on_frame(
         Heard::Nothing => {}
         Heard::Greeted(catalog) => lifecycle.on_greeted(process, &catalog, links, turn),
         Heard::Started(catalog) => lifecycle.on_started(process, catalog, turn),
-        Heard::Drained => lifecycle.on_drained(process, links, turn),
+        Heard::Drained => {
+            calls.on_drained(process);
+            lifecycle.on_drained(process, links, turn);
+        }
         Heard::OfCall(frame) => {
             if calls.on_frame(process, frame, links, turn) {
                 links.note_progress(process, turn);

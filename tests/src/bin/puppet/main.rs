@@ -8,7 +8,7 @@ mod performance;
 mod stage;
 
 use agentsd_runtime::wire::{Frame, Payload};
-use agentsd_tests::puppet::{Kind, NAME};
+use agentsd_tests::puppet::{HANDLE, Kind, NAME};
 use clap::Parser;
 use serde_json::json;
 
@@ -58,9 +58,15 @@ fn main() {
 fn hello(quirks: &Quirks) -> Payload {
     let call = |kind: Kind| {
         let name = kind.call_of(&quirks.name);
-        (Some(&name) != quirks.without.as_ref()).then(
-            || json!({"name": name, "repeatable": kind.is_repeatable(), "long": kind.is_long()}),
-        )
+        (Some(&name) != quirks.without.as_ref()).then(|| {
+            json!({
+                "name": name,
+                "repeatable": kind.is_repeatable(),
+                "long": kind.is_long(),
+                "opens": HANDLE,
+                "handle": HANDLE,
+            })
+        })
     };
     let added = quirks.with.iter().map(|name| json!({"name": name}));
     Payload::of(&json!({

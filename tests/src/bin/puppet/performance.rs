@@ -96,6 +96,12 @@ impl Performance {
                 self.credit = u64::MAX;
                 self.stream(until, bytes, true)?;
             }
+            Step::Announce(handle) => {
+                let value = Payload::of(&Item { handle: Some(handle), ..Item::default() });
+                let cursor = Some(Payload::of(&0));
+                self.stage.outgoing.send(&Frame::Item { id: self.id, value, cursor });
+            }
+            Step::Move => return Err(Error::moved("as the script says")),
             Step::Upload => self.wait(|this| this.upload_ended)?,
             Step::Pad(bytes) => self.outcome.padding = vec![0; bytes].into(),
             Step::Babble(bytes) => eprint!("{}", "x".repeat(bytes)),
@@ -126,7 +132,7 @@ impl Performance {
     fn stream(&mut self, until: u64, bytes: usize, with_cursor: bool) -> Result<()> {
         for number in self.next_item..until {
             self.wait(|this| this.credit > 0)?;
-            let value = Payload::of(&Item { number, data: vec![0; bytes].into() });
+            let value = Payload::of(&Item { number, data: vec![0; bytes].into(), handle: None });
             let cursor = with_cursor.then(|| Payload::of(&number));
             self.stage.outgoing.send(&Frame::Item { id: self.id, value, cursor });
             (self.credit, self.next_item) = (self.credit - 1, number + 1);

@@ -29,7 +29,7 @@ pub const FAULTS: [Fault; 20] = [
     ("flood", |world| world.dice.u8(..8) == 0 && world.call_of(Kind::Flood)),
     ("greedy agent", |world| {
         let (agent, calls) = (world.any_agent(), if world.dice.u8(..16) == 0 { 300 } else { 20 });
-        let kind = [Kind::Write, Kind::Append, Kind::Read][world.dice.usize(..3)];
+        let kind = [Kind::Write, Kind::Append, Kind::Read, Kind::Send][world.dice.usize(..4)];
         let work = Work { takes: Duration::ZERO, ..Work::of(kind, &mut world.dice) };
         (0..calls).all(|_| world.call(agent, work))
     }),

@@ -15,7 +15,7 @@ use super::Tally;
 use super::workload::{Kind, Work};
 
 /// What a full run must have come to at least once.
-pub const OUTCOMES: [&str; 14] = [
+pub const OUTCOMES: [&str; 16] = [
     "ok",
     "ok after a repeat",
     "ok after a stream resumed",
@@ -27,6 +27,8 @@ pub const OUTCOMES: [&str; 14] = [
     "cancelled",
     "unavailable",
     "busy",
+    "followed a handle",
+    "followed a handle again",
     "replaced",
     "replace refused",
     "rolled back",
@@ -43,6 +45,10 @@ pub struct Ledger {
     committed: BTreeSet<CallId>,
     last_append: BTreeMap<AgentId, CallId>,
     appends: BTreeMap<CallId, AgentId>,
+    /// Every handle that was ever announced, oldest first.
+    pub handles: Vec<(CallId, AgentId)>,
+    /// By agent and handle.
+    last_send: BTreeMap<(AgentId, Option<CallId>), CallId>,
 }
 
 #[derive(Default)]
@@ -122,6 +128,10 @@ impl Ledger {
         assert_eq!(attempt.number, entry.attempts);
         assert!(entry.attempts == 1 || work.kind.is_repeatable(), "{call:?} was sent twice");
 
+        if work.kind == Kind::Send {
+            let before = self.last_send.insert((agent, work.handle), call);
+            assert!(before < Some(call), "the send {call:?} went after {before:?}");
+        }
         self.attempts.insert(slot, (call, agent, work.kind));
         let seats = self.seats.entry(agent).or_default();
         seats.short += usize::from(!work.kind.is_long());
@@ -136,13 +146,35 @@ impl Ledger {
         work
     }
 
+    /// The process at which the call's handle is open, for the call's own agent.
+    pub fn home_of(&self, call: CallId) -> Option<ProcessId> {
+        let entry = self.open.get(&call)?;
+        let opener = self.open.get(&entry.work.handle?)?;
+        opener.at.filter(|_| opener.agent == entry.agent).map(|(process, _)| process)
+    }
+
+    /// No call waits for a process that is `ready` for it, while its agent has seats to spare.
+    pub fn check_none_left_behind(&self, is_ready: impl Fn(ProcessId) -> bool) {
+        let unsent = |entry: &Entry| entry.work.kind == Kind::Send && entry.attempts == 0;
+        for (&call, entry) in self.open.iter().filter(|(_, entry)| unsent(entry)) {
+            if self.home_of(call).is_some_and(&is_ready) {
+                let seated = self.attempts.values().filter(|(_, agent, _)| *agent == entry.agent);
+                assert!(seated.count() >= SHORT_CALLS, "{call:?} did not follow its handle");
+            }
+        }
+    }
+
     pub fn on_frame(&mut self, process: ProcessId, frame: &Frame) {
         let slot = (process, frame.id());
         match frame {
             Frame::Answer { .. } => _ = self.end_attempt(slot),
             Frame::Item { .. } => {
-                let entry = self.attempts.get(&slot).and_then(|(call, ..)| self.open.get_mut(call));
-                entry.into_iter().for_each(|entry| entry.items_sent += 1);
+                let Some(&(call, agent, kind)) = self.attempts.get(&slot) else { return };
+                let Some(entry) = self.open.get_mut(&call) else { return };
+                entry.items_sent += 1;
+                self.handles.extend(
+                    (kind == Kind::Connect && entry.items_sent == 1).then_some((call, agent)),
+                );
             }
             _ => {}
         }
@@ -173,7 +205,7 @@ impl Ledger {
             self.open.get(&call).is_some_and(|entry| self.congested.contains(&entry.agent));
         assert!(!is_congested, "a congested agent was sent an item");
         let entry = self.entry(call);
-        if entry.work.kind != Kind::Flood {
+        if !matches!(entry.work.kind, Kind::Flood | Kind::Connect) {
             assert_eq!(
                 value.decode(),
                 Ok(entry.items_delivered),

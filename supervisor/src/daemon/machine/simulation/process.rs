@@ -12,7 +12,7 @@ use agentsd_runtime::{Data, Error, Result};
 use fastrand::Rng;
 
 use super::super::{Attempt, CallId, Ending, Event, Exit, ProcessId};
-use super::workload::{DRIVER, Kind, Work};
+use super::workload::{DRIVER, HANDLE, Kind, Work};
 
 static LARGEST_ITEM: LazyLock<Payload> =
     LazyLock::new(|| Payload::of(&Data(vec![0; ITEM_BYTES - 5])));
@@ -70,6 +70,7 @@ pub struct Process {
     pub is_at_fault: bool,
     pub is_poisoned: bool,
     pub has_started: bool,
+    pub has_drained: bool,
     pub inbox: VecDeque<Input>,
     /// What it has written, and then its exit, on their way to the machine.
     pub outbox: VecDeque<Event>,
@@ -102,6 +103,7 @@ impl Process {
             is_at_fault,
             is_poisoned: false,
             has_started: false,
+            has_drained: false,
             inbox,
             outbox,
             is_heard: true,
@@ -130,7 +132,7 @@ impl Process {
                 return true;
             }
             if let Some(id) = self.drain.filter(|_| !self.has_short_jobs()) {
-                self.drain = None;
+                (self.drain, self.has_drained) = (None, true);
                 machinery.lock.take_if(|holder| *holder == self.id);
                 self.answer(id, Ok(()));
                 return true;
@@ -208,7 +210,7 @@ impl Process {
                     work,
                     ready_at: now + work.takes,
                     is_repeat: attempt.number > 1,
-                    is_committed: work.kind == Kind::Append,
+                    is_committed: matches!(work.kind, Kind::Append | Kind::Send),
                     done: resumed.unwrap_or(0),
                     credit: attempt.window.into(),
                     uploads: VecDeque::new(),
@@ -299,8 +301,11 @@ impl Process {
             },
             kind if index < job.work.items => {
                 (job.done, job.credit) = (index + 1, job.credit.saturating_sub(1));
-                let value =
-                    if kind == Kind::Flood { LARGEST_ITEM.clone() } else { Payload::of(&index) };
+                let value = match kind {
+                    Kind::Flood => LARGEST_ITEM.clone(),
+                    Kind::Connect => Payload::map([(HANDLE, &Payload::of(&job.call.0))]),
+                    _ => Payload::of(&index),
+                };
                 let cursor = (kind != Kind::Tail).then(|| Payload::of(&index));
                 return self.send(Frame::Item { id, value, cursor });
             }
@@ -308,6 +313,11 @@ impl Process {
         }
         self.jobs.remove(&id);
         self.answer(id, Ok(()));
+    }
+
+    /// Whether it has let go, and has read all that it was sent.
+    pub fn is_retired_and_ready(&self) -> bool {
+        self.has_drained && self.health == Health::Well && self.inbox.is_empty()
     }
 
     fn has_short_jobs(&self) -> bool {
@@ -334,7 +344,11 @@ impl Job {
         now >= self.ready_at
             && match self.work.kind {
                 Kind::Upload => !self.uploads.is_empty(),
-                Kind::Walk | Kind::Tail if self.done < self.work.items => self.credit > 0,
+                Kind::Walk | Kind::Tail | Kind::Connect | Kind::Watch
+                    if self.done < self.work.items =>
+                {
+                    self.credit > 0
+                }
                 _ => !self.work.is_endless,
             }
     }

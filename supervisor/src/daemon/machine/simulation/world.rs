@@ -13,12 +13,12 @@ use fastrand::Rng;
 use signal_hook::consts::SIGKILL;
 
 use super::super::{AgentId, CallId, Command, Effect, Ending, Event, Machine, NewCall, NoticeKind};
-use super::super::{ProcessId, RequestId};
+use super::super::{Attempt, ProcessId, RequestId};
 use super::Tally;
 use super::faults::{FAULTS, Fault};
 use super::ledger::{Circumstances, Ledger, is_closed};
 use super::process::{Health, Input, Machinery, Nature, Process};
-use super::workload::{DRIVER, Kind, Work};
+use super::workload::{DRIVER, HANDLE, Kind, Work};
 use crate::config::Supervision;
 use crate::daemon::version::{Program, Setup, Version};
 
@@ -152,9 +152,16 @@ impl World {
 
     // What agents and the operator do.
 
-    pub fn call(&mut self, agent: AgentId, work: Work) -> bool {
+    pub fn call(&mut self, agent: AgentId, mut work: Work) -> bool {
         if self.ledger.open.len() >= OPEN_CALLS {
             return false;
+        }
+        if work.kind.takes_handle() {
+            // Now and then another agent's, which must lead nowhere.
+            let is_any = self.dice.u8(..8) == 0;
+            let handles =
+                self.ledger.handles.iter().rev().filter(|&&(_, own)| is_any || own == agent);
+            work.handle = handles.take(self.dice.usize(1..4)).last().map(|&(handle, _)| handle);
         }
         self.serial += 1;
         let (id, dice) = (CallId(self.serial), &mut self.dice);
@@ -165,7 +172,10 @@ impl World {
             self.ledger.allow_timeout(id);
         }
         self.note_state();
-        let (name, args) = (work.kind.name(), Payload::EMPTY_MAP);
+        let (name, args) = (
+            work.kind.name(),
+            Payload::map([(HANDLE, &Payload::of(&work.handle.map(|call| call.0)))]),
+        );
         self.feed(Event::Call(NewCall { id, agent, name, args, options }));
         true
     }
@@ -266,6 +276,8 @@ impl World {
                 break;
             }
         }
+        let is_ready = |id| self.processes.get(&id).is_some_and(Process::is_retired_and_ready);
+        self.ledger.check_none_left_behind(is_ready);
         let wakes = self.processes.values().filter_map(|process| process.wakes_at(self.now));
         let next = wakes.chain(self.machine.next_tick()).min();
         self.now = next.unwrap_or(self.now + Duration::from_secs(1)).max(self.now);
@@ -380,10 +392,7 @@ impl World {
                 self.send(process, Input::Start(id));
             }
             Effect::Dispatch(attempt) => {
-                assert!(
-                    !self.draining.contains_key(&attempt.process),
-                    "a call went to a draining process"
-                );
+                self.check_destination(&attempt);
                 let work = self.ledger.on_dispatch(&attempt);
                 self.send(attempt.process, Input::Call(attempt, work));
             }
@@ -428,6 +437,20 @@ impl World {
             }
             Effect::Publish(_) => self.starts += 1,
             Effect::Notice { .. } => {}
+        }
+    }
+
+    fn check_destination(&mut self, &Attempt { call, process, number, .. }: &Attempt) {
+        let home = self.ledger.home_of(call);
+        assert!(home.is_none_or(|home| home == process), "{call:?} went astray of its handle");
+        if self.draining.contains_key(&process) {
+            assert!(home.is_some(), "a call went to a draining process");
+            assert!(self.processes[&process].has_drained, "{call:?} came before the drain's end");
+            self.ledger.count(if number == 1 {
+                "followed a handle"
+            } else {
+                "followed a handle again"
+            });
         }
     }
 
