@@ -2,7 +2,7 @@
 
 use agentsd_runtime::Result;
 use agentsd_runtime::driver::Call;
-use agentsd_runtime::syscalls::memory::{Delete, Deleted, Stored, Write, Written};
+use agentsd_runtime::syscalls::memory::{Delete, Deleted, Hit, Stored, Write, Written};
 use agentsd_runtime::wire::Payload;
 
 use crate::scope::Scope;
@@ -19,6 +19,13 @@ pub struct Put {
 pub struct Range {
     pub prefix: String,
     pub after: Option<String>,
+    pub limit: usize,
+}
+
+/// The `limit` keys that match `text` best, of those that start with `prefix`.
+pub struct Question {
+    pub text: String,
+    pub prefix: String,
     pub limit: usize,
 }
 
@@ -44,6 +51,13 @@ pub trait Backend: Send + Sync + 'static {
 
     /// In the order of their UTF-8 bytes.
     fn list(&self, scope: Scope, range: Range) -> impl Future<Output = Result<Vec<String>>> + Send;
+
+    /// Ranks by [`crate::search`], among exactly the keys of `scope` that a read would find.
+    fn search(
+        &self,
+        scope: Scope,
+        question: Question,
+    ) -> impl Future<Output = Result<Vec<Hit>>> + Send;
 
     /// Finishes the writes under way, and makes room for a successor.
     fn close(&self) -> impl Future<Output = Result<()>> + Send;

@@ -2,18 +2,19 @@
 
 use agentsd_runtime::driver::Call;
 use agentsd_runtime::syscalls::memory::{
-    Delete, Deleted, Handlers, KEY_BYTES, Keys, LONGEST_TTL, List, Read, Stored, VALUE, Write,
-    Written,
+    Delete, Deleted, Found, Handlers, KEY_BYTES, Keys, LONGEST_TTL, List, QUERY_BYTES, Read,
+    Search, Stored, VALUE, Write, Written,
 };
 use agentsd_runtime::wire::Payload;
 use agentsd_runtime::{Any, Error, Result, text};
 
 use crate::Memory;
-use crate::backend::{Backend, Put, Range};
+use crate::backend::{Backend, Put, Question, Range};
 use crate::scope::Scope;
 
 const DEFAULT_PAGE: usize = 1000;
-/// This many of the longest keys fit a frame.
+const DEFAULT_HITS: usize = 10;
+/// This many of the longest keys fit a frame, with their snippets.
 const LONGEST_PAGE: usize = 10_000;
 
 impl<B: Backend> Handlers for Memory<B> {
@@ -45,7 +46,7 @@ impl<B: Backend> Handlers for Memory<B> {
 
     async fn list(&self, args: List, call: &mut Call<List>) -> Result<Keys> {
         let scope = Scope::resolve(args.scope, call.agent(), call.grant())?;
-        let limit = page_length(args.limit)?;
+        let limit = page_length(args.limit, DEFAULT_PAGE)?;
         // One key more tells whether there is another page.
         let range =
             Range { prefix: args.prefix.unwrap_or_default(), after: args.after, limit: limit + 1 };
@@ -53,6 +54,16 @@ impl<B: Backend> Handlers for Memory<B> {
         let has_more = keys.len() > limit;
         keys.truncate(limit);
         Ok(Keys { next: keys.last().filter(|_| has_more).cloned(), keys })
+    }
+
+    async fn search(&self, args: Search, call: &mut Call<Search>) -> Result<Found> {
+        let scope = Scope::resolve(args.scope, call.agent(), call.grant())?;
+        check_query(&args.query)?;
+        let limit = page_length(args.limit, DEFAULT_HITS)?;
+        let question =
+            Question { text: args.query, prefix: args.prefix.unwrap_or_default(), limit };
+        let _turn = self.searches.take(call.agent()).await;
+        Ok(Found { results: self.backend.search(scope, question).await? })
     }
 }
 
@@ -62,6 +73,15 @@ fn check_key(key: &str) -> Result<()> {
         1..=KEY_BYTES => Ok(()),
         length => Err(Error::too_large(format!(
             "`key` has {length} bytes, and the limit is {KEY_BYTES}; put long text in the value"
+        ))),
+    }
+}
+
+fn check_query(query: &str) -> Result<()> {
+    match query.len() {
+        0..=QUERY_BYTES => Ok(()),
+        length => Err(Error::too_large(format!(
+            "`query` has {length} bytes, and the limit is {QUERY_BYTES}; search for a part of it"
         ))),
     }
 }
@@ -83,9 +103,9 @@ fn encode_value(value: Any) -> Result<Payload> {
     Ok(value)
 }
 
-fn page_length(limit: Option<u64>) -> Result<usize> {
+fn page_length(limit: Option<u64>, default: usize) -> Result<usize> {
     match limit.map(usize::try_from) {
-        None => Ok(DEFAULT_PAGE),
+        None => Ok(default),
         Some(Ok(0)) => Err(Error::invalid("`limit` is 0; ask for at least one key")),
         Some(limit) => Ok(limit.unwrap_or(LONGEST_PAGE).min(LONGEST_PAGE)),
     }

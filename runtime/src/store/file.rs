@@ -10,7 +10,7 @@ use redb::{Builder, Database, ReadableDatabase, WriteTransaction};
 
 use super::failure::contain;
 use super::rehearsal::Rehearsal;
-use super::{Failure, Format, Outcome};
+use super::{Failure, Format, Outcome, Upgrade};
 use crate::Error;
 use crate::wire::limits::MIB;
 
@@ -26,14 +26,20 @@ const PREDECESSOR_GRACE: Duration = Duration::from_secs(2);
 pub(super) struct StoreFile {
     path: PathBuf,
     format: Format,
+    upgrade: Option<Upgrade>,
     /// Locked. Unlike redb's own lock, this one also covers creation, inspection and reopening.
     folder: File,
 }
 
 impl StoreFile {
     /// Takes the store at `path` for this process, creating it if there is none.
-    pub fn claim(folder: &Path, path: PathBuf, format: Format) -> Outcome<Self> {
-        let file = Self { path, format, folder: File::open(folder)? };
+    pub fn claim(
+        folder: &Path,
+        path: PathBuf,
+        format: Format,
+        upgrade: Option<Upgrade>,
+    ) -> Outcome<Self> {
+        let file = Self { path, format, upgrade, folder: File::open(folder)? };
         file.lock()?;
         // A link to a disk that is not mounted must not pass for a first start.
         if !file.path.is_symlink() && !file.path.try_exists()? {
@@ -45,8 +51,18 @@ impl StoreFile {
     /// Opens the file if it is sound. With `verify`, checks every page however many there are.
     pub fn open(&self, verify: bool) -> Outcome<Database> {
         contain(|| {
-            self.inspect(verify)?;
-            Ok(builder().open(&self.path)?)
+            let Some(earlier) = self.inspect(verify)? else {
+                return Ok(builder().open(&self.path)?);
+            };
+            let unknown = || Failure::Damaged(format!("no driver ever wrote format {earlier}"));
+            let upgrade = self.upgrade.ok_or_else(unknown)?;
+            let database = builder().open(&self.path)?;
+            // One commit, so a kill leaves the old format or the new.
+            let transaction = begin_write(&database)?;
+            self.format.lay_out(&transaction)?;
+            upgrade(&transaction, earlier)?;
+            transaction.commit()?;
+            Ok(database)
         })
     }
 
@@ -83,7 +99,7 @@ impl StoreFile {
         Ok(self.folder.sync_all()?)
     }
 
-    fn inspect(&self, verify: bool) -> Outcome<()> {
+    fn inspect(&self, verify: bool) -> Outcome<Option<u32>> {
         let file = File::open(&self.path)?;
         let length = file.metadata()?.len();
         if length == 0 {

@@ -20,6 +20,10 @@ pub struct Format {
     pub tables: &'static [Table],
 }
 
+/// Brings a store of any earlier format, whose version it is given, to the present one. The tables
+/// exist by then. A start waits for it, so long work is for it to note down and for upkeep to do.
+pub type Upgrade = fn(&WriteTransaction, u32) -> Outcome<()>;
+
 impl Format {
     pub(super) fn lay_out(&self, transaction: &WriteTransaction) -> Outcome<()> {
         for table in self.all_tables() {
@@ -28,10 +32,12 @@ impl Format {
         put(&mut transaction.open_table(FORMAT)?, self.name.as_bytes(), &self.version)
     }
 
-    pub(super) fn check(&self, snapshot: &ReadTransaction, path: &Path) -> Outcome<()> {
+    /// Gives the store's version, if that is an earlier one.
+    pub(super) fn check(&self, snapshot: &ReadTransaction, path: &Path) -> Outcome<Option<u32>> {
         let Self { name, version: known, .. } = *self;
         match get::<u32>(&snapshot.open_table(FORMAT)?, name.as_bytes())? {
             Some(found) if found == known => {}
+            Some(found) if (1..known).contains(&found) => return Ok(Some(found)),
             Some(found) if found > known => {
                 return Err(Failure::Refused(Error::conflict(format!(
                     "{} has format {found}, newer than this driver's format {known}; run the \
@@ -44,7 +50,7 @@ impl Format {
         for table in self.all_tables() {
             snapshot.open_table(table)?.first()?;
         }
-        Ok(())
+        Ok(None)
     }
 
     fn all_tables(&self) -> impl Iterator<Item = Table> {

@@ -8,7 +8,7 @@ use redb::Database;
 
 use super::failure::contain;
 use super::file::StoreFile;
-use super::{Failure, Format, Outcome};
+use super::{Failure, Format, Outcome, Upgrade};
 use crate::{Error, Result};
 
 /// Every method blocks.
@@ -27,9 +27,9 @@ struct Claimed {
 }
 
 impl Handle {
-    pub fn open(folder: &Path, format: Format) -> Result<Self> {
+    pub fn open(folder: &Path, format: Format, upgrade: Option<Upgrade>) -> Result<Self> {
         let path = folder.join(format!("{}.redb", format.name));
-        let claimed = StoreFile::claim(folder, path.clone(), format)
+        let claimed = StoreFile::claim(folder, path.clone(), format, upgrade)
             .and_then(|file| Ok(Claimed { database: Some(file.open(false)?), file }))
             .map_err(|failure| failure.explain(&path))?;
         let (must_reopen, must_verify) = Default::default();

@@ -24,7 +24,7 @@ use std::sync::Arc;
 pub use alarm::{Alarm, now};
 use committer::Committer;
 pub use failure::{Failure, Outcome};
-pub use format::Format;
+pub use format::{Format, Upgrade};
 use handle::Handle;
 use receipts::{Answered, CallKey};
 pub use record::{Table, decode, encode, get, owned_key, put};
@@ -57,8 +57,17 @@ pub struct Upkeep<T> {
 impl Store {
     /// Opens the store in `folder`, or creates it there.
     pub async fn open(folder: PathBuf, format: Format) -> Result<Self> {
+        Self::open_upgrading(folder, format, None).await
+    }
+
+    /// The same, for a format that has had earlier versions.
+    pub async fn open_upgrading(
+        folder: PathBuf,
+        format: Format,
+        upgrade: Option<Upgrade>,
+    ) -> Result<Self> {
         let readers = Workers::new(READERS);
-        let handle = Arc::new(readers.run(move || Handle::open(&folder, format)).await?);
+        let handle = Arc::new(readers.run(move || Handle::open(&folder, format, upgrade)).await?);
         let answered = Answered::default();
         let committer = Committer::spawn(handle.clone(), answered.clone());
         Ok(Self { handle, readers, committer, answered })
@@ -69,8 +78,17 @@ impl Store {
         &self,
         job: impl Fn(&ReadTransaction) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
+        self.read_on(&self.readers, job).await
+    }
+
+    /// The same on other threads, for a job so long that small reads must not queue behind it.
+    pub async fn read_on<T: Send + 'static>(
+        &self,
+        threads: &Workers,
+        job: impl Fn(&ReadTransaction) -> Outcome<T> + Send + 'static,
+    ) -> Result<T> {
         let handle = self.handle.clone();
-        self.readers.run(move || handle.read(|database| job(&database.begin_read()?))).await
+        threads.run(move || handle.read(|database| job(&database.begin_read()?))).await
     }
 
     /// Commits `job` as the effect of `call`, unless an earlier attempt did. The job holds about

@@ -4,6 +4,7 @@ use crate::Any;
 use crate::wire::limits::{CLIENT_FRAME, FrameLimits, KIB, RESULT_DATA};
 
 pub const KEY_BYTES: usize = KIB;
+pub const QUERY_BYTES: usize = 64 * KIB;
 /// Past a century, a `ttl` is a mistake of units.
 pub const LONGEST_TTL: f64 = 100.0 * 365.25 * 24.0 * 3600.0;
 /// Whatever is stored must fit the answer to a read, and the call that writes it back.
@@ -24,6 +25,8 @@ syscalls! {
     delete(Delete) -> Deleted [repeatable, small, subject("key")];
     /// List keys, sorted.
     list(List) -> Keys [repeatable, large, subject("prefix")];
+    /// Find keys by the words in them and in their values, best first.
+    search(Search) -> Found [repeatable, large, subject("prefix")];
 }
 
 arguments! {
@@ -61,6 +64,17 @@ arguments! {
         /// A shared scope. Default: the agent's own.
         pub scope: Option<String>,
     }
+
+    pub struct Search {
+        /// Plain words, or a whole paragraph; any word may match. Nothing in it is syntax.
+        pub query: String,
+        /// The most results to return. Default: 10; an answer holds at most 10000.
+        pub limit: Option<u64>,
+        /// Only keys that start with this.
+        pub prefix: Option<String>,
+        /// A shared scope. Default: the agent's own.
+        pub scope: Option<String>,
+    }
 }
 
 results! {
@@ -86,5 +100,18 @@ results! {
         /// There is more: pass this as `after`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub next: Option<String>,
+    }
+
+    pub struct Found {
+        /// Best first. Equal scores are sorted by key.
+        pub results: Vec<Hit>,
+    }
+
+    pub struct Hit {
+        pub key: String,
+        /// BM25, among the keys of the scope.
+        pub score: f64,
+        /// The passage of the value that matches best, on one line.
+        pub snippet: String,
     }
 }

@@ -1,5 +1,7 @@
 //! The back end that needs no set-up: a redb file in the driver's state folder.
 
+mod index;
+mod indexer;
 mod tables;
 
 use std::path::PathBuf;
@@ -7,30 +9,39 @@ use std::path::PathBuf;
 use agentsd_runtime::Result;
 use agentsd_runtime::driver::Call;
 use agentsd_runtime::store::{Alarm, Store, now};
-use agentsd_runtime::syscalls::memory::{Delete, Deleted, Stored, Write, Written};
+use agentsd_runtime::syscalls::memory::{Delete, Deleted, Hit, Stored, Write, Written};
 
-use crate::backend::{Backend, Put, Range};
+use self::indexer::Indexer;
+use crate::backend::{Backend, Put, Question, Range};
 use crate::scope::Scope;
 
 pub struct Local {
     store: Store,
     /// Rings when expired keys can be reclaimed.
     alarm: Alarm,
+    indexer: Indexer,
 }
 
 impl Local {
     pub async fn open(folder: PathBuf) -> Result<Self> {
         let alarm = Alarm::new()?;
-        let store = Store::open(folder, tables::FORMAT).await?;
-        let reclaiming = store.clone();
-        tokio::spawn(alarm.clone().run(move || reclaim(reclaiming.clone())));
-        Ok(Self { store, alarm })
+        let store = Store::open_upgrading(folder, tables::FORMAT, Some(index::upgrade)).await?;
+        let indexer = Indexer::spawn(store.clone())?;
+        let (reclaiming, told) = (store.clone(), indexer.clone());
+        tokio::spawn(alarm.clone().run(move || reclaim(reclaiming.clone(), told.clone())));
+        Ok(Self { store, alarm, indexer })
     }
 }
 
-async fn reclaim(store: Store) -> Result<Option<f64>> {
-    let next_expiry = store.upkeep(|transaction| tables::reclaim(transaction, now())).await?;
-    Ok(next_expiry.map(reclaim_time))
+async fn reclaim(store: Store, indexer: Indexer) -> Result<Option<f64>> {
+    let next_expiry = store.upkeep(move |transaction| {
+        let turn = tables::reclaim(transaction, now())?;
+        if turn.changed {
+            indexer.note_change();
+        }
+        Ok(turn)
+    });
+    Ok(next_expiry.await?.map(reclaim_time))
 }
 
 /// Keys that expire within one second share a commit. They are hidden on time regardless.
@@ -46,8 +57,10 @@ impl Backend for Local {
 
     async fn write(&self, scope: Scope, put: Put, call: &mut Call<Write>) -> Result<Written> {
         let (address, alarm) = (tables::address(&scope, &put.key), self.alarm.clone());
+        let indexer = self.indexer.clone();
         let written = self.store.write(call, put.value.size(), move |transaction| {
             let head = tables::write(transaction, &address, &put, now())?;
+            indexer.note_change();
             if let Some(expires) = head.expires {
                 alarm.ring_by(reclaim_time(expires));
             }
@@ -57,8 +70,9 @@ impl Backend for Local {
     }
 
     async fn delete(&self, scope: Scope, key: &str, call: &mut Call<Delete>) -> Result<Deleted> {
-        let address = tables::address(&scope, key);
+        let (address, indexer) = (tables::address(&scope, key), self.indexer.clone());
         let deleted = self.store.write(call, 0, move |transaction| {
+            indexer.note_change();
             Ok(Deleted { existed: tables::delete(transaction, &address, now())? })
         });
         deleted.await
@@ -66,6 +80,10 @@ impl Backend for Local {
 
     async fn list(&self, scope: Scope, range: Range) -> Result<Vec<String>> {
         self.store.read(move |snapshot| tables::list(snapshot, &scope, &range, now())).await
+    }
+
+    async fn search(&self, scope: Scope, question: Question) -> Result<Vec<Hit>> {
+        self.indexer.search(tables::address(&scope, ""), question).await
     }
 
     async fn close(&self) -> Result<()> {

@@ -7,21 +7,26 @@ use agentsd_runtime::store::{self, Failure, Format, Outcome, Table, Upkeep};
 use agentsd_runtime::syscalls::memory::Stored;
 use serde::{Deserialize, Serialize};
 
+use super::index::{CHORES, JOURNAL, MANIFESTS, SEGMENTS, journal};
 use crate::backend::{Put, Range};
 use crate::scope::Scope;
+use crate::search;
 use crate::version::{self, History};
 
-pub const FORMAT: Format =
-    Format { name: "memory", version: 1, tables: &[HEADS, VALUES, RETIRED, EXPIRIES] };
+pub const FORMAT: Format = Format {
+    name: "memory",
+    version: 2,
+    tables: &[HEADS, VALUES, RETIRED, EXPIRIES, JOURNAL, MANIFESTS, SEGMENTS, CHORES],
+};
 
 /// Address → [`Head`]. Apart from the values, so that a listing reads none of them.
-const HEADS: Table = Table::new("heads");
+pub const HEADS: Table = Table::new("heads");
 /// Address → the value, in MessagePack.
-const VALUES: Table = Table::new("values");
+pub const VALUES: Table = Table::new("values");
 /// Address → the last version of a key that was deleted or has expired.
 const RETIRED: Table = Table::new("retired");
 /// When a key expires, then its address → nothing. Positive floats sort as their bytes do.
-const EXPIRIES: Table = Table::new("expiries");
+pub const EXPIRIES: Table = Table::new("expiries");
 
 /// Writes wait while expired keys are reclaimed, so that goes in short turns.
 const RECLAIMED_PER_TURN: usize = 256;
@@ -31,10 +36,16 @@ pub struct Head {
     pub version: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<f64>,
+    /// Its number in the index. A key from format 1 has none until it is backfilled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doc: Option<u64>,
+    /// The value is known to hold no text, so only the key is searched.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub textless: bool,
 }
 
 impl Head {
-    fn is_live(&self, now: f64) -> bool {
+    pub fn is_live(&self, now: f64) -> bool {
         self.expires.is_none_or(|expires| now < expires)
     }
 
@@ -51,9 +62,22 @@ pub fn address(scope: &Scope, key: &str) -> Vec<u8> {
     [kind, &*store::owned_key(name, key.as_bytes())].concat()
 }
 
+/// The address of the scope itself, and the key.
+pub fn split_address(address: &[u8]) -> Outcome<(&[u8], &[u8])> {
+    let name_length =
+        address.get(1..).and_then(<[u8]>::first_chunk).copied().map(u32::from_be_bytes);
+    let parts = name_length.and_then(|length| address.split_at_checked(5 + length as usize));
+    parts.ok_or_else(|| Failure::Damaged("a bad address".into()))
+}
+
+/// Sorts behind every address that starts with `scope`: no UTF-8 holds this byte.
+pub fn end_of(scope: &[u8]) -> Vec<u8> {
+    [scope, &[0xff]].concat()
+}
+
 pub fn read(snapshot: &ReadTransaction, address: &[u8], now: f64) -> Outcome<Option<Stored>> {
     let head = store::get::<Head>(&snapshot.open_table(HEADS)?, address)?;
-    let Some(Head { version, expires }) = head.filter(|head| head.is_live(now)) else {
+    let Some(Head { version, expires, .. }) = head.filter(|head| head.is_live(now)) else {
         return Ok(None);
     };
     let value = store::get(&snapshot.open_table(VALUES)?, address)?;
@@ -97,7 +121,13 @@ pub fn write(transaction: &WriteTransaction, address: &[u8], put: &Put, now: f64
         None => History::Absent { last_version: store::get(&retired, address)?.unwrap_or(0) },
     };
     let version = version::next(&put.key, history, put.if_version)?;
-    let new = Head { version, expires: put.ttl.map(|ttl| now + ttl) };
+    let textless = !search::has_text(put.value.as_bytes());
+    let doc = match old {
+        // A counter or a blob changes nothing that a search could find.
+        Some(old) if old.textless && textless => old.doc,
+        _ => Some(journal::append(transaction, address, old.and_then(|old| old.doc))?),
+    };
+    let new = Head { version, expires: put.ttl.map(|ttl| now + ttl), doc, textless };
 
     if old.is_none() && version > 1 {
         retired.remove(address)?;
@@ -122,6 +152,7 @@ pub fn delete(transaction: &WriteTransaction, address: &[u8], now: f64) -> Outco
         transaction.open_table(EXPIRIES)?.remove(&*expiry)?;
     }
     transaction.open_table(VALUES)?.remove(address)?;
+    journal::append(transaction, address, head.doc)?;
     store::put(&mut transaction.open_table(RETIRED)?, address, &head.version)?;
     Ok(head.is_live(now))
 }
@@ -148,9 +179,14 @@ pub fn reclaim(transaction: &WriteTransaction, now: f64) -> Outcome<Upkeep<Optio
 fn first_expiry(transaction: &WriteTransaction) -> Outcome<Option<(f64, Vec<u8>)>> {
     let expiries = transaction.open_table(EXPIRIES)?;
     let Some((key, _)) = expiries.first()? else { return Ok(None) };
-    let parts = key.value().split_first_chunk();
+    let (expires, address) = split_expiry(key.value())?;
+    Ok(Some((expires, address.to_vec())))
+}
+
+pub fn split_expiry(key: &[u8]) -> Outcome<(f64, &[u8])> {
+    let parts = key.split_first_chunk();
     let (expires, address) = parts.ok_or_else(|| Failure::Damaged("a bad expiry".into()))?;
-    Ok(Some((f64::from_be_bytes(*expires), address.to_vec())))
+    Ok((f64::from_be_bytes(*expires), address))
 }
 
 #[cfg(test)]
@@ -165,6 +201,10 @@ mod tests {
         Builder::new().create_with_backend(InMemoryBackend::new()).unwrap().begin_write().unwrap()
     }
 
+    fn own(key: impl ToString) -> Vec<u8> {
+        address(&Scope::Own("ada".into()), &key.to_string())
+    }
+
     fn put(ttl: Option<f64>) -> Put {
         Put { key: "k".into(), value: Payload::NIL, if_version: None, ttl }
     }
@@ -173,7 +213,7 @@ mod tests {
     fn an_expired_key_leaves_only_its_version() {
         let transaction = transaction();
         for key in 0..=RECLAIMED_PER_TURN {
-            write(&transaction, &key.to_be_bytes(), &put(Some(5.0)), 100.0).unwrap();
+            write(&transaction, &own(key), &put(Some(5.0)), 100.0).unwrap();
         }
         let turn =
             |now| reclaim(&transaction, now).map(|turn| (turn.changed, turn.result)).unwrap();
@@ -183,16 +223,16 @@ mod tests {
         for table in [HEADS, VALUES, EXPIRIES] {
             assert!(transaction.open_table(table).unwrap().is_empty().unwrap(), "{table}");
         }
-        let again = write(&transaction, &0_usize.to_be_bytes(), &put(None), 106.0).unwrap();
+        let again = write(&transaction, &own(0), &put(None), 106.0).unwrap();
         assert_eq!(again.version, 2);
     }
 
     #[test]
     fn a_write_replaces_the_expiry() {
         let transaction = transaction();
-        write(&transaction, b"k", &put(Some(5.0)), 100.0).unwrap();
-        write(&transaction, b"k", &put(None), 101.0).unwrap();
+        write(&transaction, &own("k"), &put(Some(5.0)), 100.0).unwrap();
+        write(&transaction, &own("k"), &put(None), 101.0).unwrap();
         assert!(!reclaim(&transaction, 200.0).unwrap().changed);
-        assert!(delete(&transaction, b"k", 200.0).unwrap());
+        assert!(delete(&transaction, &own("k"), 200.0).unwrap());
     }
 }

@@ -3,5 +3,8 @@
 
 mod calls;
 mod crashes;
+mod oracle;
 mod rig;
+mod search;
 mod stores;
+mod upgrade;

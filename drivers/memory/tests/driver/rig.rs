@@ -1,12 +1,15 @@
 //! A driver process on a state folder of its own.
 
 use std::fmt::Debug;
+use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::driver::{Caller, Probe};
+use agentsd_runtime::store::Table;
+use agentsd_runtime::store::redb::{Database, ReadableDatabase, ReadableTableMetadata};
 use agentsd_runtime::syscalls::Syscall;
-use agentsd_runtime::syscalls::memory::{Delete, List, Read, Write};
+use agentsd_runtime::syscalls::memory::{Delete, List, Read, Search, Write};
 use agentsd_runtime::wire::Payload;
 use agentsd_runtime::{Any, Code, Error, Result};
 use tempfile::TempDir;
@@ -65,6 +68,35 @@ impl Rig {
     pub async fn keys(&mut self, prefix: &str) -> Vec<String> {
         self.call(List { prefix: Some(prefix.into()), ..List::default() }).await.unwrap().keys
     }
+
+    pub async fn write_all(&mut self, notes: impl IntoIterator<Item = (&str, &str)>) {
+        let begin = |(key, text)| self.begin(&agent("ada"), write(key, text));
+        for id in notes.into_iter().map(begin).collect::<Vec<_>>() {
+            self.probe.answer(id).await.unwrap();
+        }
+    }
+
+    /// The keys that `query` finds, best first.
+    pub async fn found(&mut self, query: &str) -> Vec<String> {
+        self.call(search(query)).await.unwrap().results.into_iter().map(|hit| hit.key).collect()
+    }
+
+    /// The rows of a table, as a crash at this moment would leave them.
+    pub fn rows(&self, table: &'static str) -> Option<u64> {
+        let copy = tempfile::NamedTempFile::new().unwrap();
+        let contents = fs::read(self.file()).unwrap();
+        // A commit during the read would tear the copy.
+        (fs::read(self.file()).unwrap() == contents).then(|| {
+            fs::write(&copy, contents).unwrap();
+            let database = Database::open(&copy).unwrap();
+            database.begin_read().unwrap().open_table(Table::new(table)).unwrap().len().unwrap()
+        })
+    }
+
+    /// Waits until the index has no more to write.
+    pub async fn until_indexed(&self) {
+        until(async || ["journal", "chores"].iter().all(|table| self.rows(table) == Some(0))).await;
+    }
 }
 
 pub async fn launch() -> Probe {
@@ -95,6 +127,10 @@ pub fn write(key: &str, value: impl Into<Any>) -> Write {
 
 pub fn delete(key: &str) -> Delete {
     Delete { key: key.into(), scope: None }
+}
+
+pub fn search(query: &str) -> Search {
+    Search { query: query.into(), ..Search::default() }
 }
 
 #[track_caller]

@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use agentsd_runtime::store::redb::{Database, ReadableDatabase, ReadableTableMetadata};
+use agentsd_runtime::store::redb::Database;
 use agentsd_runtime::store::{self, Table};
 use agentsd_runtime::syscalls::control;
 use agentsd_runtime::syscalls::memory::Write;
 use agentsd_runtime::{Any, Code};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
-use crate::rig::{Rig, launch, launch_ignoring, read, refused, until, write};
+use crate::rig::{Rig, launch, launch_ignoring, read, refused, search, until, write};
 
 const MARK: &str = "a value to look for in the file";
 
@@ -20,18 +20,6 @@ async fn refuses(rig: &mut Rig, contents: &[u8], code: Code, naming: &str) {
     assert!(error.message.contains(rig.file().to_str().unwrap()), "{error}");
     assert!(error.message.contains("backup"), "{error}");
     assert!(fs::read(rig.file()).unwrap() == contents, "the file was changed");
-}
-
-/// The rows of a table, as a crash at this moment would leave them.
-fn rows(rig: &Rig, table: &'static str) -> Option<u64> {
-    let copy = tempfile::NamedTempFile::new().unwrap();
-    let contents = fs::read(rig.file()).unwrap();
-    // A commit during the read would tear the copy.
-    (fs::read(rig.file()).unwrap() == contents).then(|| {
-        fs::write(&copy, contents).unwrap();
-        let database = Database::open(&copy).unwrap();
-        database.begin_read().unwrap().open_table(Table::new(table)).unwrap().len().unwrap()
-    })
 }
 
 fn overwrite_pages_with_mark(contents: &mut [u8]) {
@@ -76,11 +64,13 @@ async fn a_damaged_store_is_refused_untouched() {
 async fn damage_that_a_call_finds_is_reported_and_stops_all_writes() {
     let mut rig = Rig::new().await;
     rig.call(write("k", MARK)).await.unwrap();
+    rig.until_indexed().await;
     // Pushes the page out of the cache.
     for filler in ["x", "y", "z"].repeat(2) {
         rig.call(write(filler, vec![0_u8; 3 << 20])).await.unwrap();
         rig.call(read(filler)).await.unwrap();
     }
+    rig.until_indexed().await;
     let mut contents = fs::read(rig.file()).unwrap();
     overwrite_pages_with_mark(&mut contents);
     fs::write(rig.file(), contents).unwrap();
@@ -97,14 +87,14 @@ async fn a_newer_store_is_refused_untouched() {
     rig.kill().await;
     let database = Database::open(rig.file()).unwrap();
     let transaction = database.begin_write().unwrap();
-    store::put(&mut transaction.open_table(Table::new("format")).unwrap(), b"memory", &2).unwrap();
+    store::put(&mut transaction.open_table(Table::new("format")).unwrap(), b"memory", &3).unwrap();
     transaction.commit().unwrap();
     let crashed = fs::read(rig.file()).unwrap();
     database.close().unwrap();
     let closed = fs::read(rig.file()).unwrap();
 
     for contents in [crashed, closed] {
-        refuses(&mut rig, &contents, Code::Conflict, "format 2, newer").await;
+        refuses(&mut rig, &contents, Code::Conflict, "format 3, newer").await;
     }
 }
 
@@ -139,21 +129,42 @@ async fn a_failed_commit_loses_nothing_and_writes_resume() {
 }
 
 #[tokio::test]
+async fn a_search_is_right_while_upkeep_cannot_write() {
+    let mut rig = Rig::unstarted().await;
+    rig.probe = launch_ignoring("XFSZ").await;
+    rig.start().await.unwrap();
+    let driver = Pid::from_raw(rig.probe.child.id().unwrap().cast_signed());
+    let maximum = rustix::process::getrlimit(Resource::Fsize).maximum;
+    let limit = |current| prlimit(driver, Resource::Fsize, Rlimit { current, maximum }).unwrap();
+    let words: String = (0..40_000).map(|number| format!("{number} ")).collect();
+    rig.call(write("long", &*words)).await.unwrap();
+
+    // Only the header can be written.
+    limit(Some(4096));
+    assert_eq!(rig.found("39999").await, ["long"]);
+    limit(maximum);
+    rig.until_indexed().await;
+    assert_eq!(rig.found("39999").await, ["long"]);
+}
+
+#[tokio::test]
 async fn expired_values_and_answered_receipts_leave_the_file() {
     let mut rig = Rig::new().await;
     for key in 0..20 {
         rig.call(Write { ttl: Some(0.2), ..write(&key.to_string(), MARK) }).await.unwrap();
     }
-    until(async || rows(&rig, "values") == Some(0)).await;
-    until(async || rows(&rig, "receipts").is_some_and(|rows| rows <= 2)).await;
+    until(async || rig.rows("values") == Some(0)).await;
+    until(async || rig.rows("receipts").is_some_and(|rows| rows <= 2)).await;
 }
 
 #[tokio::test]
 async fn reads_write_nothing() {
     let mut rig = Rig::new().await;
     rig.call(Write { ttl: Some(3600.0), ..write("k", 0) }).await.unwrap();
+    rig.until_indexed().await;
     let before = fs::read(rig.file()).unwrap();
     rig.call(read("k")).await.unwrap();
     rig.keys("").await;
+    rig.call(search("k")).await.unwrap();
     assert!(fs::read(rig.file()).unwrap() == before);
 }

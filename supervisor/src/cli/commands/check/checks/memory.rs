@@ -1,6 +1,6 @@
 //! What the promises need of a memory driver.
 
-use agentsd_runtime::syscalls::memory::{Delete, List, Read, Write};
+use agentsd_runtime::syscalls::memory::{Delete, List, Read, Search, Write};
 use agentsd_runtime::{Any, Code};
 use anyhow::{Context, Result, ensure};
 use rmpv::Value;
@@ -15,6 +15,8 @@ pub fn checks() -> Vec<Check> {
             "Offer each call as `agentsd syscalls --json` describes it"),
         check!("round trip", round_trip,
             "docs/memory.md says what each call does"),
+        check!("search", finds_what_is_there,
+            "Have a search see every answered write and delete, of its own scope only"),
         check!("grants", keeps_to_the_grant,
             "Keep each agent's keys apart, and open a scope only to a grant that lists it"),
         check!("durability", remembers,
@@ -39,6 +41,27 @@ async fn round_trip(bench: &Bench) -> Verdict {
     ensure!(driver.call(&me, delete("b")).await?.existed, "memory.delete did not find a key");
     driver.refuses("a deleted key", &me, read("b"), Code::NotFound).await?;
     passed("writes, reads, lists and deletes, and counts versions")
+}
+
+async fn finds_what_is_there(bench: &Bench) -> Verdict {
+    let (mut driver, me) = (bench.started().await?, bench.caller());
+    for (key, text) in [
+        ("rewritten", "the server restarts"),
+        ("deleted", "the server restarts"),
+        ("second", "Servers hum"),
+        ("first", "Restarted the server"),
+        ("rewritten", "all is quiet"),
+    ] {
+        driver.call(&me, Write { value: text.into(), ..write(key) }).await?;
+    }
+    driver.call(&me, delete("deleted")).await?;
+    let search = || Search { query: "restarting a server".into(), ..Search::default() };
+    let hits = driver.call(&me, search()).await?.results;
+    let keys = Vec::from_iter(hits.iter().map(|hit| hit.key.as_str()));
+    ensure!(keys == ["first", "second"], "memory.search found {keys:?}, not `first` and `second`");
+    let leaked = driver.call(&bench.agent("eve"), search()).await?.results;
+    ensure!(leaked.is_empty(), "memory.search found another agent's keys");
+    passed("ranks what the scope holds now, by stemmed words")
 }
 
 async fn keeps_to_the_grant(bench: &Bench) -> Verdict {
