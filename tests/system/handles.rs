@@ -125,9 +125,9 @@ async fn a_handle_is_served_while_the_driver_is_failing() {
     let (daemon, puppet) = stage("").await;
     let old = daemon.pid_of(NAME).await;
     let _opener = open(&puppet, Kind::Long, "a").await;
-    daemon.replace(NAME, SECOND).await.unwrap();
+    let new = daemon.replace(NAME, SECOND).await.unwrap().pid.unwrap();
     puppet.raise(flag::DOWN);
-    daemon.kill_driver(NAME).await;
+    process::signal(new, Signal::KILL);
     daemon.until_state(NAME, State::Failing).await;
     fails(puppet.run(Kind::Once, "new", &[]).await, Code::Unavailable);
     assert_eq!(reached(&puppet, "a").await, old);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Empty;
 use crate::wire::CallSpec;
-use crate::{Data, FilePath};
+use crate::{Any, Data, FilePath};
 
 syscalls! {
     family "sys";
@@ -37,6 +37,14 @@ syscalls! {
     events(Events) -> Empty, items Event [repeatable, long];
     /// Read who made which call, and how it ended.
     audit(Audit) -> Empty, items AuditLine [repeatable, long];
+    /// List the calls that wait for the operator, oldest first.
+    approvals(Approvals) -> Empty, items Approval [repeatable, long];
+    /// Show one call that waits, with its arguments however large.
+    approval(ShowApproval) -> Approval [repeatable, large, subject("id")];
+    /// Let a call that waits run, once.
+    allow(Allow) -> Decided [small, subject("id")];
+    /// End a call that waits in `denied`.
+    deny(Deny) -> Decided [small, subject("id")];
     /// Stream a consistent copy of the state and the configuration. No call fails for it.
     backup(Backup) -> BackedUp, items BackupPiece [long];
 }
@@ -78,6 +86,23 @@ arguments! {
 
     pub struct RotateToken {
         pub agent: String,
+    }
+
+    pub struct Approvals {
+        /// Go on with new ones as they come, and with the end of each that was listed.
+        pub follow: Option<bool>,
+    }
+
+    pub struct ShowApproval {
+        pub id: String,
+    }
+
+    pub struct Allow {
+        pub id: String,
+    }
+
+    pub struct Deny {
+        pub id: String,
     }
 
     pub struct Logs {
@@ -124,6 +149,9 @@ results! {
         /// The version of the daemon.
         pub version: String,
         pub calls: Vec<CallSpec>,
+        /// The names of those among them that wait for the operator's approval.
+        #[serde(default)]
+        pub ask: Vec<String>,
     }
 
     pub struct Calls {
@@ -183,6 +211,38 @@ results! {
         pub sessions: u64,
         pub calls: u64,
         pub denied: u64,
+        /// Calls that wait for the operator's approval.
+        pub waiting: u64,
+    }
+
+    #[serde(default)]
+    pub struct Approval {
+        /// Never used again, even after a restart.
+        pub id: String,
+        pub agent: String,
+        pub call: String,
+        /// When the call was made.
+        pub since: f64,
+        /// Nil where they are too large for an item; `sys.approval` then gives them.
+        pub args: Option<Any>,
+        /// Nil unless the call uploads. The approval covers every item, and none is shown.
+        pub upload: Option<ApprovalUpload>,
+        /// Set, with only `id` beside it, once it waits no more: `allowed`, the code of the call's
+        /// error, or `unknown` to a reader that is far behind.
+        pub ended: Option<String>,
+    }
+
+    pub struct ApprovalUpload {
+        /// What has come so far.
+        pub bytes: u64,
+        pub complete: bool,
+    }
+
+    pub struct Decided {
+        /// The call, in words.
+        pub what: String,
+        /// Whether it still waits behind an earlier call that feeds the same thing.
+        pub behind: bool,
     }
 
     pub struct Reloaded {
@@ -203,7 +263,8 @@ results! {
         pub time: f64,
         /// Of a driver: `started`, `died`, `failing`, `recovered`, `absent`, `stopped`, `replaced`,
         /// `replace_refused`, `rolled_back` or `call_convicted`. Of the daemon: `daemon_started`,
-        /// `daemon_stopped`, `reloaded`, `reload_refused`, `token_rotated` or `audit_gap`.
+        /// `daemon_stopped`, `reloaded`, `reload_refused`, `token_rotated`, `call_allowed`,
+        /// `call_denied` or `audit_gap`.
         pub event: String,
         /// Nil for the daemon as a whole.
         pub driver: Option<String>,

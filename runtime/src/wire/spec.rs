@@ -29,6 +29,9 @@ pub struct CallSpec {
     /// How much the call answers, where that is known beforehand.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_size: Option<ResultSize>,
+    /// Whether the call only ends work, and so passes while its agent is past `calls_per_second`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stops: bool,
     /// The argument that the audit log records.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,

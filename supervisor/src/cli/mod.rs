@@ -22,8 +22,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    backup, call, check, completions, config, doctor, drill, driver, init, memory, metrics,
-    records, reload, restore, service, status, stop, syscalls, token,
+    approvals, backup, call, check, completions, config, doctor, drill, driver, init, memory,
+    metrics, records, reload, restore, service, status, stop, syscalls, token,
 };
 use context::{Context, block_on};
 use failure::{Failure, Outcome};
@@ -71,6 +71,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Make one call and print its result
     Call(call::Args),
+    /// List, allow or deny the calls that wait for the operator
+    Approvals(approvals::Args),
     /// List the calls and their arguments
     Syscalls(syscalls::Args),
     /// Replace, restart, stop, start or check a driver
@@ -133,6 +135,7 @@ fn dispatch(command: Command, context: &Context) -> Outcome<ExitCode> {
         Command::Metrics => block_on(metrics::run(context)),
         Command::Doctor(args) => block_on(doctor::run(args, context)),
         Command::Call(args) => block_on(call::run(args, context)),
+        Command::Approvals(args) => block_on(approvals::run(args, context)),
         Command::Syscalls(args) => block_on(syscalls::run(args, context)),
         Command::Driver(driver::Args::Run { name }) => return driver::become_driver(&name),
         Command::Driver(driver::Args::Check(args)) => block_on(check::run(args)),
@@ -173,6 +176,9 @@ mod tests {
             ("driver replace --all", true),
             ("driver replace", false),
             ("driver replace fs --all", false),
+            ("approvals --json", true),
+            ("approvals allow 1f --json", true),
+            ("approvals deny", false),
             ("config check a.yaml", true),
         ] {
             let words = std::iter::once("agentsd").chain(line.split(' '));

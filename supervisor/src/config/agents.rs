@@ -14,6 +14,7 @@ use super::{AgentConfig, Whitelist, limits, network};
 const KEYS: &[&str] = &[
     "workspace",
     "allow",
+    "ask",
     "deny",
     "read",
     "write",
@@ -73,7 +74,7 @@ fn default_agent(calls: &KnownCalls, places: &Places) -> AgentConfig {
     let existing = |patterns: &[&'static str]| -> Vec<_> {
         patterns.iter().copied().filter(|pattern| calls.built_in.any_match(pattern)).collect()
     };
-    let whitelist = Whitelist::new(&existing(&DEFAULT_ALLOW), &existing(&DEFAULT_DENY));
+    let whitelist = Whitelist::new(&existing(&DEFAULT_ALLOW), &[], &existing(&DEFAULT_DENY));
     AgentConfig { whitelist, grant: default_grant(DEFAULT_AGENT, places), users: Vec::new() }
 }
 
@@ -109,7 +110,7 @@ fn agent(name: &str, section: &Field, calls: &KnownCalls, places: &Places) -> Ag
         sandbox: section.get("sandbox").and_then(|field| field.flag()).unwrap_or(default.sandbox),
         reserved: default.reserved,
     };
-    let whitelist = Whitelist::new(&patterns("allow"), &patterns("deny"));
+    let whitelist = Whitelist::new(&patterns("allow"), &patterns("ask"), &patterns("deny"));
     AgentConfig { whitelist, grant, users: section.list("users", user_id).unwrap_or_default() }
 }
 

@@ -59,7 +59,7 @@ fn document() -> impl Strategy<Value = Json> {
     let path = || word().prop_map(|word| format!("x{word}"));
     let agent = (calls(), calls(), path(), vec(path(), 0..3), vec(any::<u32>(), 0..2)).prop_map(
         |(allow, deny, workspace, roots, users)| {
-            json!({"allow": allow, "deny": deny, "workspace": workspace, "read": roots,
+            json!({"allow": allow, "ask": allow.last().as_slice(), "deny": deny, "workspace": workspace, "read": roots,
                    "scopes": roots, "hide": ["**/*.pem"], "users": users})
         },
     );

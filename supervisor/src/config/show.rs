@@ -56,6 +56,7 @@ fn agent(AgentConfig { whitelist, grant, users }: &AgentConfig) -> Keys {
     vec![
         ("workspace", path(&grant.workspace)),
         ("allow", texts(whitelist.allow())),
+        ("ask", texts(whitelist.ask())),
         ("deny", texts(whitelist.deny())),
         ("read", list(grant.read.iter().map(path))),
         ("write", list(grant.write.iter().map(path))),

@@ -8,19 +8,25 @@ schema_version: 1
 agents:
   default:
     allow: [fs.*, memory.*, timer.*]      # a call that is not named here is denied
-    deny: [fs.delete]                     # deny beats allow
+    deny: [fs.delete]                     # deny beats ask beats allow
+    # ask: [fs.rename]                    # each call waits for `agentsd approvals allow`
     # workspace: ~/src/app                # to read and write; default: a folder of its own
     # read: [/usr/share/doc]              # more folders to read
     # write: [/srv/out]                   # more folders to read and write
     # hide: [.env, "**/*.pem"]            # in those folders, yet not to be seen
     # protect: [.git/hooks, .git/config]  # in those folders, yet not to be changed (the default)
+    # hosts: ["*.example.org"]            # where network.* and its commands may connect
+    # listen: [8080]                      # ports that it may listen on
+    # credentials: [{host: api.example.org, header: Authorization, prefix: "Bearer ", env: API_TOKEN}]
+    # limits: {calls_per_second: 1000, processes: 64, memory: 4GiB, max_file_bytes: 64MiB}
+    # sandbox: on                         # off runs its commands unconfined
     # scopes: [team]                      # memory that it shares with other agents
     # users: [1000]                       # local users, by name or id, who need no token
 
-# The built-in drivers (fs, memory, timer) need no entry. Any other name is a plugin.
+# The built-in drivers (fs, memory, network, proc, timer) need no entry. Any other name is a plugin.
 drivers:
   # timer: {enabled: false}
-  # fs: {command: [/opt/patched/agentsd-fs]}
+  # fs: {command: [/opt/patched/agentsd-fs], limits: {memory: 512MiB}}
   # weather: {command: [python3, weather.py], settings: {units: metric}}
 
 # How drivers are watched. These are the defaults.

@@ -124,7 +124,7 @@ fn refuses_what_it_would_not_enforce() {
         ("agents: {a: {allow: fs.*}}", "expected a list"),
         ("agents: {a: {allow: [*]}}", "in quotes"),
         ("agents: {a: {allow: [fs]}}", "did you mean `fs.*`?"),
-        ("agents: {a: {allow: [proc.*]}}", "does not have the `proc` driver"),
+        ("agents: {a: {allow: [audio.*]}}", "does not have the `audio` driver"),
         ("agents: {a: {allow: [sys.status]}}", "only the operator"),
         ("agents: {a: {workspace: ~}}", "in quotes"),
         ("agents: {a: {workspace: $HOME/x}}", "not expanded"),

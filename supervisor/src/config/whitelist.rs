@@ -6,26 +6,29 @@
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Whitelist {
     allow: Vec<Pattern>,
+    ask: Vec<Pattern>,
     deny: Vec<Pattern>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     Allowed,
+    Asked,
     Denied { pattern: String },
     NotListed,
 }
 
 impl Whitelist {
-    pub fn new<S: AsRef<str>>(allow: &[S], deny: &[S]) -> Self {
+    pub fn new<S: AsRef<str>>(allow: &[S], ask: &[S], deny: &[S]) -> Self {
         let patterns = |texts: &[S]| texts.iter().map(|text| Pattern::new(text.as_ref())).collect();
-        Self { allow: patterns(allow), deny: patterns(deny) }
+        Self { allow: patterns(allow), ask: patterns(ask), deny: patterns(deny) }
     }
 
-    /// `deny` beats `allow`. Allocates only to deny.
+    /// `deny` beats `ask` beats `allow`. Allocates only to deny.
     pub fn decide(&self, call: &str) -> Decision {
         match self.deny.iter().find(|pattern| pattern.matches(call)) {
             Some(pattern) => Decision::Denied { pattern: pattern.text.clone() },
+            None if self.ask.iter().any(|pattern| pattern.matches(call)) => Decision::Asked,
             None if self.allow.iter().any(|pattern| pattern.matches(call)) => Decision::Allowed,
             None => Decision::NotListed,
         }
@@ -33,6 +36,10 @@ impl Whitelist {
 
     pub fn allow(&self) -> impl Iterator<Item = &str> {
         self.allow.iter().map(|pattern| pattern.text.as_str())
+    }
+
+    pub fn ask(&self) -> impl Iterator<Item = &str> {
+        self.ask.iter().map(|pattern| pattern.text.as_str())
     }
 
     pub fn deny(&self) -> impl Iterator<Item = &str> {
@@ -63,13 +70,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn deny_beats_allow_and_the_rest_is_not_listed() {
-        let whitelist = Whitelist::new(&["fs.*", "*.list", "timer.now"], &["fs.de*"]);
+    fn deny_beats_ask_beats_allow_and_the_rest_is_not_listed() {
+        let whitelist = Whitelist::new(
+            &["fs.*", "*.list", "timer.now"],
+            &["*.delete", "fs.write"],
+            &["fs.de*"],
+        );
         for (call, expected) in [
             ("fs.read", Decision::Allowed),
             ("memory.list", Decision::Allowed),
             ("timer.now", Decision::Allowed),
             ("fs.delete", Decision::Denied { pattern: "fs.de*".to_owned() }),
+            ("fs.write", Decision::Asked),
+            ("memory.delete", Decision::Asked),
             ("fsx.read", Decision::NotListed),
             ("timer.now2", Decision::NotListed),
             ("", Decision::NotListed),

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod approvals;
 pub mod backup;
 pub mod call;
 pub mod check;

@@ -11,20 +11,26 @@ use agentsd_runtime::{Error, Grant, Result, text};
 use rustc_hash::FxHashMap;
 use subtle::ConstantTimeEq;
 
-use super::policy::{self, OBSERVERS, Role};
+use super::approvals::Approvals;
+use super::policy::{self, OBSERVERS, Permission, Role};
+use super::rate::Rate;
 use crate::config::{AgentConfig, Whitelist};
 use crate::daemon::account::Account;
 use crate::daemon::driver::Driver;
 use crate::daemon::machine::{AgentId, Catalog, Event};
-use crate::daemon::session::Peer;
+use crate::daemon::session::{Origin, Peer};
 
 #[derive(Default)]
 pub struct Directory {
     pub(super) agents: FxHashMap<String, Agent>,
-    pub(super) routes: FxHashMap<String, Route>,
+    pub(super) routes: Routes,
+    pub approvals: Approvals,
     /// Numbers agents and their grants.
     serial: u64,
 }
+
+/// By family.
+pub(super) type Routes = FxHashMap<String, Route>;
 
 pub(super) struct Agent {
     pub account: Arc<Account>,
@@ -32,6 +38,7 @@ pub(super) struct Agent {
     pub grant: Arc<Grant>,
     /// Changes whenever the grant does.
     pub grant_serial: u64,
+    pub rate: Rate,
     token: String,
     users: Vec<u32>,
     sessions: FxHashMap<u64, (Arc<Peer>, Proof)>,
@@ -60,6 +67,8 @@ pub enum Credentials {
     },
     /// A plugin, whose agent the configuration names.
     Driver,
+    /// The proxy in the sandbox of a command that the agent has started.
+    Command,
 }
 
 /// What a session's admission rests on. It ends when that no longer holds.
@@ -84,10 +93,12 @@ impl Directory {
                 whitelist: Whitelist::default(),
                 grant: Arc::default(),
                 grant_serial: self.serial,
+                rate: Rate::default(),
                 token: token.clone(),
                 users: Vec::new(),
                 sessions: FxHashMap::default(),
             });
+            agent.rate.set_limit(config.grant.limits.calls_per_second);
             if *agent.grant != config.grant {
                 (agent.grant, agent.grant_serial) = (Arc::new(config.grant), self.serial);
             }
@@ -97,6 +108,7 @@ impl Directory {
             agent.evict(unlisted, "this user is no longer among the agent's `users`");
             self.set_token(&name, token, None);
         }
+        self.review(None);
     }
 
     /// Ends the sessions on the old token, but for `spared`, which waits to hear of this.
@@ -146,7 +158,7 @@ impl Directory {
                     "user {uid} gave no token for `{name}`; send the one in state/tokens/{name}, {cure}"
                 )));
             }
-            Credentials::Driver => Proof::Other,
+            Credentials::Driver | Credentials::Command => Proof::Other,
         };
         Ok((agent.account.clone(), proof))
     }
@@ -176,6 +188,7 @@ impl Directory {
 
     pub fn remove_driver(&mut self, name: &str) {
         self.routes.remove(name);
+        self.review(None);
     }
 
     pub fn publish(&mut self, catalog: Arc<Catalog>) {
@@ -190,15 +203,16 @@ impl Directory {
 
     /// The calls of every driver that has started, sorted by family.
     pub fn calls(&self) -> impl Iterator<Item = &CallSpec> {
-        let catalogs =
-            self.routes.iter().filter_map(|(name, route)| Some((name, route.catalog.as_ref()?)));
-        catalogs.collect::<BTreeMap<_, _>>().into_values().flat_map(|catalog| &catalog.hello.calls)
+        calls_in(&self.routes)
     }
 
-    /// The calls that `name` may make.
-    pub fn calls_of(&self, name: &str) -> Vec<CallSpec> {
-        let Some(agent) = self.agents.get(name) else { return Vec::new() };
-        self.calls().filter(|spec| policy::permit(agent, &spec.name).is_ok()).cloned().collect()
+    /// The calls that `name` may make, and the names of those that need approval.
+    pub fn calls_of(&self, name: &str) -> (Vec<CallSpec>, Vec<String>) {
+        let Some(agent) = self.agents.get(name) else { return Default::default() };
+        let permission = |spec: &CallSpec| policy::permit(agent, &spec.name, Origin::Client).ok();
+        let asked = self.calls().filter(|spec| permission(spec) == Some(Permission::IfApproved));
+        let permitted = self.calls().filter(|spec| permission(spec).is_some());
+        (permitted.cloned().collect(), asked.map(|spec| spec.name.clone()).collect())
     }
 
     pub fn agent_statuses(&self) -> Vec<AgentStatus> {
@@ -209,6 +223,7 @@ impl Directory {
                 sessions: agent.sessions.len() as u64,
                 calls: agent.account.calls.load(Relaxed),
                 denied: agent.account.denied.load(Relaxed),
+                waiting: self.approvals.count_asking(agent.account.id) as u64,
             });
         statuses.collect()
     }
@@ -231,6 +246,11 @@ impl Directory {
     fn names(&self) -> impl Iterator<Item = &str> {
         self.agents.keys().map(String::as_str).filter(|name| *name != OBSERVERS)
     }
+}
+
+pub(super) fn calls_in(routes: &Routes) -> impl Iterator<Item = &CallSpec> {
+    let catalogs = routes.iter().filter_map(|(name, route)| Some((name, route.catalog.as_ref()?)));
+    catalogs.collect::<BTreeMap<_, _>>().into_values().flat_map(|catalog| &catalog.hello.calls)
 }
 
 impl Agent {

@@ -1,7 +1,12 @@
-//! The bus: checks each call against its agent's whitelist, and routes it by the family in its name.
+//! The bus: checks each call against its agent's whitelist and rate, holds it if the operator must be
+//! asked, and routes it by the family in its name.
 
+mod approvals;
 mod directory;
+mod passage;
 mod policy;
+mod rate;
+mod waiting;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -11,8 +16,7 @@ pub use policy::AuthorizedCall;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::driver;
-use super::machine::{Event, NewCall};
+use super::machine::{AgentId, CallId, Event, NewCall};
 use super::session::Reply;
 
 #[derive(Clone)]
@@ -22,6 +26,7 @@ enum Message {
     Call(NewCall, Reply),
     /// More of a call that is open. It takes the call's way, so that it cannot overtake it.
     Follow {
+        call: (AgentId, CallId),
         family: String,
         event: Event,
         permit: Option<OwnedSemaphorePermit>,
@@ -39,8 +44,14 @@ impl Bus {
         let _ = self.0.cast(Message::Call(call, reply));
     }
 
-    pub fn follow(&self, family: &str, event: Event, permit: Option<OwnedSemaphorePermit>) {
-        let _ = self.0.cast(Message::Follow { family: family.to_owned(), event, permit });
+    pub fn follow(
+        &self,
+        call: (AgentId, CallId),
+        family: &str,
+        event: Event,
+        permit: Option<OwnedSemaphorePermit>,
+    ) {
+        let _ = self.0.cast(Message::Follow { call, family: family.to_owned(), event, permit });
     }
 
     /// Changes the directory, between one call and the next.
@@ -81,15 +92,9 @@ impl Actor for BusActor {
     ) -> Result<(), ActorProcessingErr> {
         // Everything holds this actor's address, so a panic here must cost only its one message.
         let _ = catch_unwind(AssertUnwindSafe(|| match message {
-            Message::Call(call, reply) => {
-                if let Some((driver, call)) = policy::authorize(directory, call, reply) {
-                    driver.send(driver::Message::Call(call));
-                }
-            }
-            Message::Follow { family, event, permit } => {
-                if let Some(driver) = directory.driver(&family) {
-                    driver.send(driver::Message::Event(event, permit));
-                }
+            Message::Call(call, reply) => directory.on_call(call, reply),
+            Message::Follow { call, family, event, permit } => {
+                directory.on_follow(call, &family, event, permit);
             }
             Message::With(change) => change(directory),
         }));

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use agentsd_runtime::syscalls::{Syscall, family_of, sys};
+use agentsd_runtime::syscalls::{Syscall, family_of, network, sys};
 use agentsd_runtime::wire::{CallSpec, OPERATOR};
 use agentsd_runtime::{Error, Grant, Result, text};
 
-use super::directory::{Agent, Directory};
+use super::directory::{Agent, Routes, calls_in};
 use crate::config::Decision;
 use crate::daemon::driver::Driver;
 use crate::daemon::machine::NewCall;
-use crate::daemon::session::Reply;
+use crate::daemon::session::{Origin, Peer, Reply};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -42,37 +42,33 @@ pub struct AuthorizedCall {
     _proof: (),
 }
 
-/// The call with its driver, or nothing if it has been refused.
-pub fn authorize(
-    directory: &Directory,
-    call: NewCall,
-    mut reply: Reply,
-) -> Option<(&Driver, AuthorizedCall)> {
-    let checked = route(directory, &call.name).and_then(|(driver, spec)| {
-        if let Some(spec) = spec {
-            reply.describe(spec, &call.args);
-        }
-        let name = &reply.peer().account.name;
-        let gone = || Error::denied(directory.no_such_agent(name));
-        let agent = directory.agents.get(name).ok_or_else(gone)?;
-        permit(agent, &call.name).map(|()| (driver, agent))
-    });
-    match checked {
-        Ok((driver, Agent { grant, grant_serial, .. })) => {
-            let (grant, grant_serial) = (grant.clone(), *grant_serial);
-            Some((driver, AuthorizedCall { call, reply, grant, grant_serial, _proof: () }))
-        }
-        Err(refusal) => {
-            reply.finish(Err(refusal));
-            None
-        }
-    }
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Permission {
+    Given,
+    IfApproved,
+}
+
+/// The one call that the proxy in a command's sandbox makes.
+const TUNNEL: &str = network::Tunnel::NAME;
+
+/// For a call that has its permission: puts it under the grant that is in force now.
+pub(super) fn authorize(agent: &Agent, call: NewCall, reply: Reply) -> AuthorizedCall {
+    let (grant, grant_serial) = (agent.grant.clone(), agent.grant_serial);
+    AuthorizedCall { call, reply, grant, grant_serial, _proof: () }
 }
 
 /// The driver for `name`, and what it has said of that call if it has started yet.
-fn route<'a>(directory: &'a Directory, name: &str) -> Result<(&'a Driver, Option<&'a CallSpec>)> {
-    let Some(route) = directory.routes.get(family_of(name)) else {
-        let hint = match text::nearest(name, directory.calls().map(|spec| spec.name.as_str())) {
+pub(super) fn route<'a>(
+    routes: &'a Routes,
+    name: &str,
+    peer: &Peer,
+) -> Result<(&'a Driver, Option<&'a CallSpec>)> {
+    // First, so that a command does not even learn which calls there are.
+    if peer.origin == Origin::Command && name != TUNNEL {
+        return Err(Error::denied(format!("a command's connection may call only {TUNNEL}")));
+    }
+    let Some(route) = routes.get(family_of(name)) else {
+        let hint = match text::nearest(name, calls_in(routes).map(|spec| spec.name.as_str())) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => "`agentsd syscalls` and `sys.info` list the calls".to_owned(),
         };
@@ -83,11 +79,16 @@ fn route<'a>(directory: &'a Directory, name: &str) -> Result<(&'a Driver, Option
     Ok((&route.driver, spec.transpose()?))
 }
 
-pub(super) fn permit(agent: &Agent, call: &str) -> Result<()> {
+pub(super) fn permit(agent: &Agent, call: &str, origin: Origin) -> Result<Permission> {
     let name = &agent.account.name;
     let refusal = match (Role::of(name), family_of(call) == sys::FAMILY) {
         (Role::Agent, false) => match agent.whitelist.decide(call) {
-            Decision::Allowed => return Ok(()),
+            Decision::Allowed => return Ok(Permission::Given),
+            Decision::Asked => return Ok(Permission::IfApproved),
+            // What a command may reach is a matter of `hosts`.
+            Decision::NotListed if origin == Origin::Command && call == TUNNEL => {
+                return Ok(Permission::Given);
+            }
             Decision::Denied { pattern } => format!(
                 "`{name}` may not call {call}; to allow it, take `{pattern}` out of \
                  `agents.{name}.deny` and have it in `agents.{name}.allow`"
@@ -97,11 +98,36 @@ pub(super) fn permit(agent: &Agent, call: &str) -> Result<()> {
                  `allow: [{call}]`"
             ),
         },
-        (Role::Operator, true) => return Ok(()),
-        (_, true) if call == sys::Info::NAME => return Ok(()),
-        (Role::Observer, true) if call == sys::Status::NAME => return Ok(()),
+        (Role::Operator, true) => return Ok(Permission::Given),
+        (_, true) if call == sys::Info::NAME => return Ok(Permission::Given),
+        (Role::Observer, true) if call == sys::Status::NAME => return Ok(Permission::Given),
         (_, true) => format!("{call} needs the token of `{OPERATOR}`, in state/tokens/{OPERATOR}"),
         (_, false) => format!("`{OPERATOR}` makes only sys.* calls; make {call} as an agent"),
     };
     Err(Error::denied(refusal))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Directory, Enrolment};
+    use super::*;
+    use crate::config::{AgentConfig, Whitelist};
+
+    #[test]
+    fn a_command_may_tunnel_unless_a_list_says_otherwise() {
+        use Permission::*;
+        let (none, network): (&[&str], &[&str]) = (&[], &["network.*"]);
+        for (ask, deny, origin, expected) in [
+            (none, none, Origin::Command, Some(Given)),
+            (none, none, Origin::Client, None),
+            (network, none, Origin::Command, Some(IfApproved)),
+            (network, network, Origin::Command, None),
+        ] {
+            let whitelist = Whitelist::new(none, ask, deny);
+            let config = AgentConfig { whitelist, ..AgentConfig::default() };
+            let mut directory = Directory::default();
+            directory.enrol([("a".into(), Enrolment { config, token: String::new() })].into());
+            assert_eq!(permit(&directory.agents["a"], TUNNEL, origin).ok(), expected);
+        }
+    }
 }

@@ -13,6 +13,7 @@ use ractor::ActorCell;
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 use super::intake::HANG_UP_CHECK;
 use super::{Intake, Peer, Receipt, Services};
@@ -35,10 +36,38 @@ pub async fn serve(connection: Connection, services: Services, parent: ActorCell
     let (reading, writing) = socket.into_split();
     let mut frames = FrameReader::new(reading, CLIENT_HELLO);
     let (outbox, writer) = Outbox::new(writing);
-    let mut writer = tokio::spawn(writer);
+    let writer = tokio::spawn(writer);
+    let peer = greet(&mut frames, displaced, user, &services, parent, outbox).await;
+    converse(frames, writer, peer).await;
+}
 
-    let greeted = greet(&mut frames, displaced, user, &services, parent, outbox).await;
-    if let Some(peer) = greeted {
+/// Serves the proxy in the sandbox of one of `agent`'s commands, until the socket ends or the agent
+/// leaves the configuration. There is no `hello`; a refusal is an `err` with id 0.
+///
+/// `parent` must not stop when a child of its does.
+#[allow(dead_code)]
+pub async fn serve_command(
+    services: Services,
+    parent: ActorCell,
+    agent: String,
+    socket: UnixStream,
+) {
+    let (reading, writing) = socket.into_split();
+    let (outbox, writer) = Outbox::new(writing);
+    let writer = tokio::spawn(writer);
+    let opened = Peer::open(&services, parent, agent, Credentials::Command, outbox.clone()).await;
+    let peer = opened.map_err(|error| outbox.send(Frame::Answer { id: 0, result: Err(error) }));
+    drop(outbox);
+    converse(FrameReader::new(reading, CLIENT_FRAME), writer, peer.ok()).await;
+}
+
+/// Feeds the session, if one was admitted, and then lets the last frames leave.
+async fn converse<T>(
+    mut frames: FrameReader<OwnedReadHalf>,
+    mut writer: JoinHandle<T>,
+    peer: Option<Arc<Peer>>,
+) {
+    if let Some(peer) = peer {
         frames.set_limits(CLIENT_FRAME);
         let why = tokio::select! {
             biased;
@@ -129,4 +158,66 @@ async fn read(frames: &mut FrameReader<OwnedReadHalf>, peer: &Arc<Peer>) -> Opti
 fn has_hung_up(socket: &UnixStream) -> bool {
     // Sending nothing fails just when nobody could receive something.
     rustix::net::send(socket, &[], rustix::net::SendFlags::NOSIGNAL) == Err(rustix::io::Errno::PIPE)
+}
+
+#[cfg(test)]
+mod tests {
+    use agentsd_runtime::Code;
+    use agentsd_runtime::wire::limits::DRIVER_FRAME;
+    use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+
+    use super::*;
+    use crate::daemon::bus::{Bus, Enrolment};
+    use crate::daemon::records::Records;
+
+    struct Parent;
+
+    impl Actor for Parent {
+        type Msg = ();
+        type State = ();
+        type Arguments = ();
+
+        async fn pre_start(&self, _: ActorRef<()>, (): ()) -> Result<(), ActorProcessingErr> {
+            Ok(())
+        }
+
+        async fn handle_supervisor_evt(
+            &self,
+            _: ActorRef<()>,
+            _: SupervisionEvent,
+            (): &mut (),
+        ) -> Result<(), ActorProcessingErr> {
+            Ok(())
+        }
+    }
+
+    #[tokio::test]
+    async fn a_command_needs_no_hello_may_only_tunnel_and_lasts_as_long_as_its_agent() {
+        let state = tempfile::tempdir().unwrap();
+        let parent = Actor::spawn(None, Parent, ()).await.unwrap().0.get_cell();
+        let bus = Bus::spawn(parent.clone()).await.unwrap();
+        let services = Services { bus: bus.clone(), records: Records::open(state.path()).unwrap() };
+        bus.tell(|directory| directory.enrol([("a".into(), Enrolment::default())].into()));
+
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let served = tokio::spawn(serve_command(services, parent, "a".into(), theirs));
+        let (reading, writing) = ours.into_split();
+        let (outbox, writer) = Outbox::<()>::new(writing);
+        tokio::spawn(writer);
+        let mut frames = FrameReader::new(reading, DRIVER_FRAME);
+        let mut next_error = async || match frames.next().await {
+            Ok(Frame::Answer { id, result: Err(error) }) => (id, error.code),
+            other => panic!("expected an error, and got {other:?}"),
+        };
+
+        outbox.send(Frame::call(1, "sys.info", Payload::EMPTY_MAP));
+        assert_eq!(next_error().await, (1, Code::Denied));
+        bus.tell(|directory| directory.set_token("a", "rotated".into(), None));
+        // This bus has no drivers, so a call that is let through gets no further.
+        outbox.send(Frame::call(2, "network.tunnel", Payload::EMPTY_MAP));
+        assert_eq!(next_error().await, (2, Code::UnknownCall));
+        bus.tell(|directory| directory.enrol([].into()));
+        assert_eq!(next_error().await, (0, Code::Denied));
+        served.await.unwrap();
+    }
 }

@@ -12,6 +12,8 @@ use agentsd_runtime::syscalls::family_of;
 use agentsd_runtime::wire::limits::OPEN_CALLS;
 use agentsd_runtime::wire::{Frame, Options, Outbox, Payload};
 use agentsd_runtime::{Error, Result, text};
+#[allow(unused_imports)]
+pub use connection::serve_command;
 pub use intake::Intake;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorStatus};
 pub use reply::{Receipt, Reply};
@@ -39,10 +41,21 @@ pub struct Services {
 pub struct Peer {
     pub id: u64,
     pub account: Arc<Account>,
+    pub origin: Origin,
     records: Records,
     actor: ActorRef<Message>,
     /// This connection's part of the agent's unread answers.
     unread: AtomicUsize,
+}
+
+/// What is at the other end of a session.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Client,
+    /// A driver. Its socket outlives its session.
+    Plugin,
+    /// The proxy in a command's sandbox.
+    Command,
 }
 
 enum Message {
@@ -88,11 +101,14 @@ impl Peer {
             bus.ask(move |directory| (directory.authenticate(&agent, &credentials), credentials));
         let (admitted, credentials) = asked.await?;
         let (account, _) = admitted?;
-        let is_plugin = matches!(credentials, Credentials::Driver);
+        let origin = match credentials {
+            Credentials::Token(_) | Credentials::User { .. } => Origin::Client,
+            Credentials::Driver => Origin::Plugin,
+            Credentials::Command => Origin::Command,
+        };
 
         let (opened, peer) = oneshot::channel();
-        let arguments =
-            Arguments { services: services.clone(), account, outbox, is_plugin, opened };
+        let arguments = Arguments { services: services.clone(), account, outbox, origin, opened };
         let failed = || Error::unavailable("the daemon is stopping");
         Actor::spawn_linked(None, SessionActor, arguments, parent).await.map_err(|_| failed())?;
         let peer: Arc<Self> = peer.await.map_err(|_| failed())?;
@@ -129,8 +145,6 @@ struct Session {
     /// By the agent's own ids.
     open: FxHashMap<u64, OpenCall>,
     finishing: bool,
-    /// A plugin's socket outlives its session.
-    is_plugin: bool,
 }
 
 struct OpenCall {
@@ -152,7 +166,7 @@ impl Session {
             }
             Message::Abort { id, error } => {
                 if let Some(open) = self.open.get(&id) {
-                    self.bus.follow(&open.family, Event::Abort { call: open.id, error }, None);
+                    self.follow(open, Event::Abort { call: open.id, error }, None);
                 }
             }
             Message::Frame(frame, permit) => self.on_frame(frame, permit)?,
@@ -165,7 +179,7 @@ impl Session {
             Message::Finish => {
                 self.finishing = true;
                 for open in self.open.values() {
-                    self.bus.follow(&open.family, Event::CallerSilent { call: open.id }, None);
+                    self.follow(open, Event::CallerSilent { call: open.id }, None);
                 }
             }
             Message::Close(why) => return Err(why),
@@ -236,8 +250,12 @@ impl Session {
             (Frame::Cancel { .. }, Some(open)) => (open, Event::Cancel { call: open.id }),
             _ => return Ok(()),
         };
-        self.bus.follow(&open.family, event, permit);
+        self.follow(open, event, permit);
         Ok(())
+    }
+
+    fn follow(&self, open: &OpenCall, event: Event, permit: Option<OwnedSemaphorePermit>) {
+        self.bus.follow((self.peer.account.id, open.id), &open.family, event, permit);
     }
 }
 
@@ -245,8 +263,8 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         for (&id, open) in &self.open {
-            self.bus.follow(&open.family, Event::Cancel { call: open.id }, None);
-            if self.is_plugin {
+            self.follow(open, Event::Cancel { call: open.id }, None);
+            if self.peer.origin == Origin::Plugin {
                 let error =
                     Error::interrupted("the driver's grant ended; the call may have taken effect");
                 self.outbox.send(Frame::Answer { id, result: Err(error) });
@@ -263,7 +281,7 @@ struct Arguments {
     services: Services,
     account: Arc<Account>,
     outbox: Outbox<Receipt>,
-    is_plugin: bool,
+    origin: Origin,
     opened: oneshot::Sender<Arc<Peer>>,
 }
 
@@ -276,19 +294,13 @@ impl Actor for SessionActor {
     async fn pre_start(
         &self,
         actor: ActorRef<Message>,
-        Arguments { services: Services { bus, records }, account, outbox, is_plugin, opened }: Arguments,
+        Arguments { services: Services { bus, records }, account, outbox, origin, opened }: Arguments,
     ) -> Result<Self::State, ActorProcessingErr> {
         let id = SESSIONS.fetch_add(1, Relaxed);
-        let peer = Arc::new(Peer { id, account, records, actor, unread: AtomicUsize::new(0) });
+        let peer =
+            Arc::new(Peer { id, account, origin, records, actor, unread: AtomicUsize::new(0) });
         opened.send(peer.clone()).map_err(|_| "nobody waits for the session")?;
-        Ok(Some(Session {
-            peer,
-            bus,
-            outbox,
-            open: FxHashMap::default(),
-            finishing: false,
-            is_plugin,
-        }))
+        Ok(Some(Session { peer, bus, outbox, open: FxHashMap::default(), finishing: false }))
     }
 
     async fn handle(

@@ -68,6 +68,10 @@ impl Reply {
         self.is_long = spec.is_long(args);
     }
 
+    pub fn subject(&self) -> Option<&str> {
+        self.subject.as_deref()
+    }
+
     pub fn is_long(&self) -> bool {
         self.is_long
     }

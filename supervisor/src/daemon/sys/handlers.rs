@@ -7,7 +7,8 @@ use agentsd_runtime::syscalls::sys::*;
 use agentsd_runtime::syscalls::{Empty, Syscall};
 use agentsd_runtime::{Error, Result};
 
-use super::Sys;
+use super::{Sys, approvals};
+use crate::daemon::bus::Directory;
 use crate::daemon::host::blocking;
 use crate::daemon::machine::Command;
 use crate::daemon::records::{Journal, Query, Reader};
@@ -16,7 +17,7 @@ use crate::daemon::{VERSION, reload};
 impl Handlers for Sys {
     async fn info(&self, _: Info, call: &mut Call<Info>) -> Result<AgentInfo> {
         let (agent, asking) = (call.agent().to_owned(), call.agent().to_owned());
-        let calls =
+        let (calls, ask) =
             self.kernel.services.bus.ask(move |directory| directory.calls_of(&asking)).await?;
         let workspace = Some(call.grant().workspace.clone()).filter(|folder| folder.is_absolute());
         Ok(AgentInfo {
@@ -25,6 +26,7 @@ impl Handlers for Sys {
             workspace,
             version: VERSION.to_owned(),
             calls,
+            ask,
         })
     }
 
@@ -114,6 +116,23 @@ impl Handlers for Sys {
         stream(&self.kernel.services.records.audit, query, call).await
     }
 
+    async fn approvals(&self, args: Approvals, call: &mut Call<Approvals>) -> Result<Empty> {
+        approvals::stream(&self.kernel.services.bus, args.follow.unwrap_or(false), call).await?;
+        Ok(Empty {})
+    }
+
+    async fn approval(&self, args: ShowApproval, _: &mut Call<ShowApproval>) -> Result<Approval> {
+        approvals::describe(&self.kernel.services.bus, args.id, usize::MAX).await
+    }
+
+    async fn allow(&self, Allow { id }: Allow, _: &mut Call<Allow>) -> Result<Decided> {
+        self.decide("call_allowed", id, Directory::allow).await
+    }
+
+    async fn deny(&self, Deny { id }: Deny, _: &mut Call<Deny>) -> Result<Decided> {
+        self.decide("call_denied", id, Directory::deny).await
+    }
+
     async fn backup(&self, _: Backup, call: &mut Call<Backup>) -> Result<BackedUp> {
         self.backups.stream(call).await
     }
@@ -125,6 +144,21 @@ impl Sys {
         self.kernel.member(name)?.driver.command(command).await?;
         let status = self.report().await?.drivers.into_iter().find(|driver| driver.name == name);
         status.ok_or_else(|| Error::not_found(format!("the driver {name} has just been removed")))
+    }
+
+    /// The event is written on the bus, so that no cancel can part it from the decision.
+    async fn decide(
+        &self,
+        event: &'static str,
+        id: String,
+        decision: fn(&mut Directory, &str) -> Result<Decided>,
+    ) -> Result<Decided> {
+        let records = self.kernel.services.records.clone();
+        let decided = self.kernel.services.bus.ask(move |directory| {
+            let record = |Decided { what, .. }: &_| records.event(event, format!("{id}: {what}"));
+            decision(directory, &id).inspect(record)
+        });
+        decided.await?
     }
 
     fn check_enabled(&self, name: &str) -> Result<()> {

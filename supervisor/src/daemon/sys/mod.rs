@@ -1,6 +1,7 @@
 //! The `sys.*` calls. They are served by a driver like any other, which happens to be a task in the
 //! daemon, so they have the same deadlines, cancel, credit and schemas with no code of their own.
 
+mod approvals;
 mod backup;
 mod handlers;
 mod status;
@@ -28,7 +29,12 @@ struct Sys {
     backups: Backups,
 }
 
-impl driver::Driver for Sys {}
+impl driver::Driver for Sys {
+    /// This driver drains only as the daemon stops, and then no approval can come any more.
+    async fn drain(&self) -> Result<()> {
+        self.kernel.services.bus.ask(|directory| directory.approvals.close()).await
+    }
+}
 
 /// Puts the `sys` driver on the bus, and waits until it serves.
 pub async fn attach(kernel: &Arc<Kernel>) -> Result<Driver> {

@@ -23,7 +23,7 @@ struct Quirks {
     /// Leave this call out of the hello
     #[arg(long)]
     without: Option<String>,
-    /// Offer this call too
+    /// Offer this call too. One named `stop` is marked as one that `stops`
     #[arg(long)]
     with: Option<String>,
     /// Put so many more bytes in the hello
@@ -68,7 +68,8 @@ fn hello(quirks: &Quirks) -> Payload {
             })
         })
     };
-    let added = quirks.with.iter().map(|name| json!({"name": name}));
+    let added =
+        quirks.with.iter().map(|name| json!({"name": name, "stops": name.ends_with(".stop")}));
     Payload::of(&json!({
         "protocol": quirks.protocol,
         "name": quirks.name,

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use agentsd_runtime::client::{Client, RawCall, Reply};
+use agentsd_runtime::client::{RawCall, Reply};
 use agentsd_runtime::syscalls::{self, Syscall, family_of, sys};
 use agentsd_runtime::wire::{CallSpec, OPERATOR, Options, Payload};
 use arguments::Request;
@@ -67,8 +67,12 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
 async fn call(args: Args, context: &Context) -> Outcome {
     let written = arguments::parse(&args.arguments)?;
     let client = context.connect(args.agent.as_deref().or_else(|| caller_of(&args.name))).await?;
-    let spec = look_up(&client, &args.name).await?;
-    let Request { arguments, upload } = arguments::build(written, &spec)?;
+    let info: sys::AgentInfo = query(&client, sys::Info {}).await?.decode()?;
+    let Request { arguments, upload } =
+        arguments::build(written, &look_up(info.calls, &args.name))?;
+    if info.ask.contains(&args.name) && io::stderr().is_terminal() {
+        output::note(&format!("{} waits for the operator; see `agentsd approvals`", args.name));
+    }
 
     let mut interrupt = Interrupt::catch()?;
     let options = Options { timeout_ms: args.timeout, ..Options::default() };
@@ -84,11 +88,10 @@ fn caller_of(call: &str) -> Option<&'static str> {
 
 /// A call that the daemon does not list is still made: the answer says why it is not listed, or its
 /// driver comes up in time to serve it.
-async fn look_up(client: &Client, name: &str) -> Outcome<CallSpec> {
-    let info: sys::AgentInfo = query(client, sys::Info {}).await?.decode()?;
+fn look_up(listed: Vec<CallSpec>, name: &str) -> CallSpec {
     let built_in = std::iter::once_with(syscalls::all).flatten().map(|entry| entry.spec);
-    let mut specs = info.calls.into_iter().chain(built_in);
-    Ok(specs.find(|spec| spec.name == name).unwrap_or_else(|| CallSpec::named(name)))
+    let mut specs = listed.into_iter().chain(built_in);
+    specs.find(|spec| spec.name == name).unwrap_or_else(|| CallSpec::named(name))
 }
 
 async fn converse(

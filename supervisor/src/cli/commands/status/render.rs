@@ -17,8 +17,13 @@ pub fn overview(report: &Report, now: f64) -> String {
     let heading = format!("{title} is {health}: pid {}, up {uptime}, {memory}", report.pid);
     let warnings = report.warnings.iter().map(|warning| format!("\n{}", paint(WARNING, warning)));
     let heading = heading + &warnings.collect::<String>();
-    let parts =
-        [heading, drivers(&report.drivers), notes(&report.drivers, now), agents(&report.agents)];
+    let parts = [
+        heading,
+        drivers(&report.drivers),
+        notes(&report.drivers, now),
+        agents(&report.agents),
+        approvals(&report.agents),
+    ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
@@ -136,6 +141,15 @@ fn agents(agents: &[AgentStatus]) -> String {
     table.render()
 }
 
+fn approvals(agents: &[AgentStatus]) -> String {
+    let lines = agents.iter().filter(|agent| agent.waiting > 0).map(|agent| {
+        let calls = if agent.waiting == 1 { "call waits" } else { "calls wait" };
+        let AgentStatus { name, waiting, .. } = agent;
+        paint(WARNING, &format!("{name}: {waiting} {calls} for approval; see `agentsd approvals`"))
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
 fn warnings(driver: &DriverStatus) -> impl Iterator<Item = String> {
     let temporary = driver.temporary.then(|| {
         format!("temporary: runs {} until the daemon stops", human::command(&driver.command))
@@ -209,7 +223,13 @@ mod tests {
             rss_bytes: 5 << 20,
             warnings: vec!["the disk is full".into()],
             drivers: vec![running(), failing()],
-            agents: vec![AgentStatus { name: "default".into(), sessions: 1, calls: 9, denied: 0 }],
+            agents: vec![AgentStatus {
+                name: "default".into(),
+                sessions: 1,
+                calls: 9,
+                denied: 0,
+                waiting: 2,
+            }],
             ..Report::default()
         };
         let expected = r"agentsd 0.1.0 is unhealthy: pid 4100, up 1m30s, 5.0 MiB
@@ -225,7 +245,9 @@ weather:  stderr: \u{1b}[2Jno key
 weather:  next try in 5s
 
 AGENT    SESSIONS  CALLS  DENIED
-default         1      9       0";
+default         1      9       0
+
+default: 2 calls wait for approval; see `agentsd approvals`";
         assert_eq!(unpainted(&overview(&report, NOW)), expected);
     }
 
