@@ -5,8 +5,8 @@ use std::io::{self, Seek, Write};
 use std::path::Path;
 
 use crate::access::Place;
-use crate::draft;
 use crate::off_loop::OffLoop;
+use crate::{draft, write};
 
 pub enum Content {
     Whole(Vec<u8>),
@@ -47,24 +47,33 @@ pub struct Spool {
     place: Place,
     file: OffLoop,
     size: u64,
+    options: write::Options,
+    /// The size of the file that it is to be added to.
+    base: u64,
     /// Whether it is on the target's file system.
     is_near: bool,
 }
 
 impl Spool {
     /// `elsewhere` is a folder for when the target's own will not do.
-    pub fn new(place: Place, elsewhere: &Path) -> agentsd_runtime::Result<Self> {
+    pub fn new(
+        place: Place,
+        options: write::Options,
+        elsewhere: &Path,
+    ) -> agentsd_runtime::Result<Self> {
         let made = place.nearest_folder().and_then(|folder| match draft::nameless(folder) {
             Ok(file) => Ok((file, true)),
             Err(_) => Ok((tempfile::tempfile_in(elsewhere)?, false)),
         });
         let (file, is_near) = made.map_err(|cause| place.failed("write", cause))?;
-        Ok(Self { place, file: OffLoop::new(file), size: 0, is_near })
+        let base = write::kept_bytes(&place, options);
+        Ok(Self { place, file: OffLoop::new(file), size: 0, options, base, is_near })
     }
 
     pub fn with(mut self, bytes: &[u8]) -> agentsd_runtime::Result<Self> {
-        (&*self.file).write_all(bytes).map_err(|cause| self.place.failed("write", cause))?;
         self.size += bytes.len() as u64;
+        write::check_size(&self.place, self.base.saturating_add(self.size), self.options)?;
+        (&*self.file).write_all(bytes).map_err(|cause| self.place.failed("write", cause))?;
         Ok(self)
     }
 }

@@ -21,7 +21,7 @@ pub fn stat(place: &Place) -> io::Result<Metadata> {
     let (_, found) = place.existing()?;
     let time = |seconds: i64, nanoseconds: i64| seconds as f64 + nanoseconds as f64 * 1e-9;
     Ok(Metadata {
-        kind: kind_of(found.mode()),
+        kind: kind_of(FileType::from_raw_mode(found.mode())),
         size: found.len(),
         mode: found.mode(),
         ino: found.ino(),
@@ -58,7 +58,10 @@ pub fn list(view: &View, place: &Place, after: &OsStr, limit: usize) -> io::Resu
     let mut listing = Listing { entries: Vec::with_capacity(names.len()), next };
     for name in names {
         let (kind, size) = match statat(dir.fd()?, &name, AtFlags::SYMLINK_NOFOLLOW) {
-            Ok(found) => (kind_of(found.st_mode), found.st_size.try_into().unwrap_or(0)),
+            Ok(found) => (
+                kind_of(FileType::from_raw_mode(found.st_mode)),
+                found.st_size.try_into().unwrap_or(0),
+            ),
             Err(Errno::NOENT) => continue,
             // One broken mount should not cost the whole listing.
             Err(_) => (Kind::Other, 0),
@@ -68,8 +71,8 @@ pub fn list(view: &View, place: &Place, after: &OsStr, limit: usize) -> io::Resu
     Ok(listing)
 }
 
-fn kind_of(mode: u32) -> Kind {
-    match FileType::from_raw_mode(mode) {
+pub fn kind_of(kind: FileType) -> Kind {
+    match kind {
         FileType::RegularFile => Kind::File,
         FileType::Directory => Kind::Dir,
         FileType::Symlink => Kind::Symlink,

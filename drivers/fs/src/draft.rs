@@ -11,13 +11,21 @@ use rustix::io::Errno;
 use crate::access::{Slot, open_beneath};
 use crate::delete;
 
+const PREFIX: &str = ".agentsd-";
+const SUFFIX: &str = ".tmp";
+
 /// The name of a draft of `target`. It is the same every time, so what a kill leaves under it is
 /// cleared by the next try and never piles up.
 pub fn name_for(target: &OsStr) -> OsString {
     // FNV-1a, which unlike the standard hasher stays the same from one version to the next.
     let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     let hash = target.as_encoded_bytes().iter().fold(0xcbf2_9ce4_8422_2325, mix);
-    format!(".agentsd-{hash:016x}.tmp").into()
+    format!("{PREFIX}{hash:016x}{SUFFIX}").into()
+}
+
+pub fn is_name(name: &OsStr) -> bool {
+    let hash = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX));
+    hash.is_some_and(|hash| hash.len() == 16)
 }
 
 /// A file with no name, on the file system of `folder`.

@@ -1,5 +1,6 @@
 //! One handler for each call. These run on the loop, and leave the disk to jobs.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use agentsd_runtime::driver::Call;
@@ -7,11 +8,17 @@ use agentsd_runtime::syscalls::{Empty, Syscall, fs};
 use agentsd_runtime::{Error, FilePath, Result};
 
 use crate::access::{Access, LastLink};
+use crate::background::Interest;
 use crate::claims::Needs;
 use crate::content::{Content, Spool};
+use crate::lines::{self, TextFile};
 use crate::read::{Cursor, Reader, Span};
 use crate::schedule::Request;
-use crate::{Files, delete, describe, mkdir, rename, write};
+use crate::tree::Scope;
+use crate::{
+    Files, consume, delete, describe, excerpt, expand, glob, grep, mkdir, patch, rename, watch,
+    write,
+};
 
 impl fs::Handlers for Files {
     async fn read(&self, args: fs::Read, call: &mut Call<fs::Read>) -> Result<fs::Contents> {
@@ -37,7 +44,8 @@ impl fs::Handlers for Files {
 
     async fn write(&self, args: fs::Write, call: &mut Call<fs::Write>) -> Result<fs::Written> {
         let append = args.append == Some(true);
-        let options = write::Options { append, parents: args.parents == Some(true) };
+        let largest = call.grant().limits.max_file_bytes;
+        let options = write::Options { append, parents: args.parents == Some(true), largest };
         let request = self.request(call, [args.path], LastLink::Follow);
         let (claims, session) = (&self.scheduler.claims, call.session());
 
@@ -109,6 +117,68 @@ impl fs::Handlers for Files {
         let effect = move |_: &_, [place]: &[_; 1]| mkdir::mkdir(place, parents, exist_ok);
         self.scheduler.change(call, request, effect).await.map(|()| Empty {})
     }
+
+    async fn watch(&self, args: fs::Watch, call: &mut Call<fs::Watch>) -> Result<Empty> {
+        let request = self.request(call, [args.path], LastLink::Follow);
+        // What was watched before a crash may be gone by now, and may come back.
+        let must_exist = call.cursor::<bool>()?.is_none();
+        let scope = self.scope(&request, must_exist).await?;
+        let (crew, hub) = (self.background.crew(&request.policy), self.hub.get()?);
+        let watcher = watch::Watcher::new(hub, request.policy, scope, args.recursive == Some(true));
+        watch::watch(&crew, watcher, call).await
+    }
+
+    async fn glob(&self, args: fs::Glob, call: &mut Call<fs::Glob>) -> Result<fs::Walked> {
+        let request = self.request(call, [args.path], LastLink::Follow);
+        let crew = self.background.crew(&request.policy);
+        let folds_case = args.case_sensitive == Some(false);
+        let pattern = crew.start(move || glob::Pattern::compile(&args.pattern, folds_case)).await?;
+        glob::glob(&crew, self.scope(&request, true).await?, pattern, call).await
+    }
+
+    async fn grep(&self, args: fs::Grep, call: &mut Call<fs::Grep>) -> Result<fs::Searched> {
+        let request = self.request(call, [args.path.clone()], LastLink::Follow);
+        let crew = self.background.crew(&request.policy);
+        let query = crew.start(move || grep::Query::compile(&args)).await?;
+        grep::grep(&crew, self.scope(&request, true).await?, query, call).await
+    }
+
+    async fn view(&self, args: fs::View, call: &mut Call<fs::View>) -> Result<fs::Excerpt> {
+        let (window, encoding) =
+            (excerpt::Window::of(&args)?, lines::encoding(args.encoding.as_deref())?);
+        let request = self.request(call, [args.path], LastLink::Follow);
+        self.scan(&request, encoding, move |file| window.show(file)).await
+    }
+
+    async fn patch(&self, args: fs::Patch, call: &mut Call<fs::Patch>) -> Result<fs::Patched> {
+        let request = self.request(call, [args.path.clone()], LastLink::Follow);
+        let patch = patch::Patch::of(args, call.grant().limits.max_file_bytes)?;
+        self.scheduler.change(call, request, move |_, [place]| patch.apply(place)).await
+    }
+
+    async fn expand(&self, args: fs::Expand, call: &mut Call<fs::Expand>) -> Result<fs::Expanded> {
+        let base = args.base.unwrap_or_default();
+        let parse = move || Ok((expand::references(&args.text)?, args.text));
+        let (references, template) = self.scheduler.workers.run(parse).await?;
+        let (mut text, mut copied) = (String::new(), 0);
+        for reference in references {
+            text += &template[copied..reference.span.start];
+            copied = reference.span.end;
+            let request = self.request(call, [base.join(&reference.path).into()], LastLink::Follow);
+            text = self.scan(&request, None, move |file| reference.add_to(text, file)).await?;
+        }
+        Ok(fs::Expanded { text: text + &template[copied..] })
+    }
+
+    async fn consume(
+        &self,
+        args: fs::Consume,
+        call: &mut Call<fs::Consume>,
+    ) -> Result<fs::Consumed> {
+        let request = self.request(call, [args.path], LastLink::Follow);
+        let effect = |view: &_, [place]: &[_; 1]| consume::consume(view, place);
+        Ok(fs::Consumed { data: self.scheduler.change(call, request, effect).await?.into() })
+    }
 }
 
 impl Files {
@@ -120,6 +190,39 @@ impl Files {
     ) -> Request<N> {
         let policy = self.policies.of(call.agent(), call.grant());
         Request { policy, paths: paths.map(|path| path.0), last }
+    }
+
+    async fn scope(&self, request: &Request<1>, must_exist: bool) -> Result<Arc<Scope>> {
+        let state_dir = self.state_dir.clone();
+        let job = move |request: &Request<1>| {
+            let (view, place) = request.resolve(Access::Read)?;
+            if must_exist {
+                place.existing().map_err(|cause| place.failed("look at", cause))?;
+            }
+            Ok(Arc::new(Scope::new(view, place, state_dir)))
+        };
+        self.scheduler.look(request, job).await
+    }
+
+    /// Has `job` go through a text file: at once if that is small, and else in the background.
+    async fn scan<T: Send + 'static>(
+        &self,
+        request: &Request<1>,
+        encoding: Option<lines::Encoding>,
+        job: impl FnOnce(&mut TextFile) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let interest = Interest::default();
+        let wanted = interest.wanted();
+        let open = move |request: &Request<1>| {
+            let file = TextFile::open(request.resolve(Access::Read)?.1, encoding, wanted)?;
+            Ok(if file.is_small() { Ok(file.use_up(job)?) } else { Err((file, job)) })
+        };
+        match self.scheduler.look(request, open).await? {
+            Ok(result) => Ok(result),
+            Err((file, job)) => {
+                self.background.crew(&request.policy).start(move || file.use_up(job)).await
+            }
+        }
     }
 
     async fn stream(
@@ -155,7 +258,7 @@ impl Files {
         let begin = move |request: &Request<1>| {
             let (_, place) = request.resolve(Access::Change)?;
             write::foresee(&place, options)?;
-            Spool::new(place, &state_dir)
+            Spool::new(place, options, &state_dir)
         };
         let mut spool = self.scheduler.look(request, begin).await?;
         while let Some(fs::Chunk { data }) = call.receive().await? {

@@ -1,24 +1,36 @@
 //! The fs driver: files beneath the roots of an agent's grant.
 //!
 //! `handlers` takes each call, `schedule` says when its job may run, `access` turns its paths into
-//! descriptors or denies them, and a module named for the call does the work.
+//! descriptors or denies them, and a module named for the call does the work. What takes as long as
+//! a tree or a file is large runs in the `background`.
 
 mod access;
 mod attributes;
+mod background;
 mod claims;
+mod consume;
 mod content;
 mod copy;
 mod delete;
 mod describe;
 mod draft;
+mod excerpt;
+mod expand;
+mod glob;
+mod grep;
 mod handlers;
+mod lines;
 mod mkdir;
 mod off_loop;
+mod patch;
 mod read;
 mod rename;
 mod schedule;
 mod shortcut;
+mod suggest;
+mod tree;
 mod walk;
+mod watch;
 mod write;
 
 use std::path::PathBuf;
@@ -31,6 +43,7 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::access::Policies;
+use crate::background::Background;
 use crate::schedule::Scheduler;
 
 pub fn main() -> ExitCode {
@@ -40,7 +53,9 @@ pub fn main() -> ExitCode {
 struct Files {
     policies: Policies,
     scheduler: Scheduler,
-    /// Holds uploads that cannot wait beside their target.
+    background: Background,
+    hub: watch::LazyHub,
+    /// Holds uploads that cannot wait beside their target, and the names of huge folders.
     state_dir: PathBuf,
 }
 
@@ -58,7 +73,8 @@ impl Files {
         let limit = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let (policies, scheduler) = (Policies::default(), Scheduler::new());
-        Ok(Self { policies, scheduler, state_dir: start.state_dir })
+        let (background, hub) = (Background::new(), watch::LazyHub::default());
+        Ok(Self { policies, scheduler, background, hub, state_dir: start.state_dir })
     }
 }
 
@@ -69,7 +85,7 @@ impl Driver for Files {
     }
 
     fn is_wedged(&self) -> bool {
-        self.scheduler.workers.is_wedged()
+        self.scheduler.workers.is_wedged() || self.background.is_wedged()
     }
 }
 

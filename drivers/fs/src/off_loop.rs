@@ -1,13 +1,16 @@
 //! Closing a file can block: a network file system flushes, and a deleted file frees its blocks.
 
 use std::fs::File;
+use std::ops::{Deref, DerefMut};
 
-/// A file that a handler holds between jobs. A cancel drops it on the loop, so it closes elsewhere.
-pub struct OffLoop(Option<File>);
+const PRESENT: &str = "the value is there until this is dropped";
 
-impl OffLoop {
-    pub fn new(file: File) -> Self {
-        Self(Some(file))
+/// What a handler holds between jobs. A cancel drops it on the loop, so it closes elsewhere.
+pub struct OffLoop<T: Send + 'static = File>(Option<T>);
+
+impl<T: Send> OffLoop<T> {
+    pub fn new(value: T) -> Self {
+        Self(Some(value))
     }
 
     /// Closes it here and now, which a job may do.
@@ -16,20 +19,26 @@ impl OffLoop {
     }
 }
 
-impl std::ops::Deref for OffLoop {
-    type Target = File;
+impl<T: Send> Deref for OffLoop<T> {
+    type Target = T;
 
-    fn deref(&self) -> &File {
-        self.0.as_ref().expect("the file is there until this is dropped")
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect(PRESENT)
     }
 }
 
-impl Drop for OffLoop {
+impl<T: Send> DerefMut for OffLoop<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect(PRESENT)
+    }
+}
+
+impl<T: Send> Drop for OffLoop<T> {
     fn drop(&mut self) {
-        if let Some(file) = self.0.take()
+        if let Some(value) = self.0.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn_blocking(move || drop(file));
+            runtime.spawn_blocking(move || drop(value));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Reads a file, whole or in chunks.
 
-use std::fs::Metadata;
-use std::io;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::access::{Place, require_regular};
+use crate::access::{Place, Slot, require_regular};
 use crate::off_loop::OffLoop;
 
 /// An item, less room for the map around its bytes.
@@ -29,6 +29,37 @@ impl Span {
     pub fn within(self, size: u64) -> Range<u64> {
         let end = self.offset.saturating_add(self.length.unwrap_or(u64::MAX));
         self.offset.min(size)..end.min(size)
+    }
+}
+
+/// Opens the regular file at `place`.
+pub fn open(place: &Place) -> io::Result<(Slot, File, Metadata)> {
+    let (slot, metadata) = place.existing()?;
+    require_regular(&metadata)?;
+    let (file, metadata) = slot.open_regular(OFlags::RDONLY)?;
+    Ok((slot, file, metadata))
+}
+
+/// Files under /proc claim to be empty, and only reading them tells.
+pub fn size_at_most(file: &Metadata) -> u64 {
+    if file.len() == 0 { i64::MAX.unsigned_abs() } else { file.len() }
+}
+
+/// All the bytes of `file`, for a call that means to `verb` it in memory.
+pub fn entire(place: &Place, verb: &str, file: &File, metadata: &Metadata) -> Result<Vec<u8>> {
+    let (mut data, most) = (Vec::new(), RESULT_DATA as u64);
+    if metadata.len() <= most {
+        data.reserve_exact(usize::try_from(metadata.len()).unwrap_or(0));
+        file.take(most + 1).read_to_end(&mut data).map_err(|cause| place.failed(verb, cause))?;
+    }
+    match metadata.len().max(data.len() as u64) {
+        size if size > most => Err(Error::too_large(format!(
+            "cannot {verb} {}: it has {size} bytes, and the limit is {most}; \
+             `fs.read` and `fs.write` stream any size",
+            place.quoted()
+        ))
+        .with_errno(Errno::FBIG)),
+        _ => Ok(data),
     }
 }
 
@@ -67,13 +98,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(place: Place, span: Span) -> Result<Self> {
-        let opened = place.existing().and_then(|(slot, metadata)| {
-            require_regular(&metadata)?;
-            slot.open_regular(OFlags::RDONLY)
-        });
-        let (file, metadata) = opened.map_err(|cause| place.failed("read", cause))?;
-        // Files under /proc claim to be empty, and only reading them tells.
-        let size = if metadata.len() == 0 { i64::MAX.unsigned_abs() } else { metadata.len() };
+        let (_, file, metadata) = open(&place).map_err(|cause| place.failed("read", cause))?;
+        let size = size_at_most(&metadata);
         let (file, version) = (OffLoop::new(file), Version::of(&metadata));
         Ok(Self { place, file, version, rest: span.within(size), reached: 0 })
     }

@@ -45,7 +45,7 @@ pub fn rename(view: &View, from: &Place, to: &Place, overwrite: bool) -> Result<
     source.sync_folder().map_err(failed)
 }
 
-fn relink(from: &Slot, to: &Slot, overwrite: bool) -> io::Result<()> {
+pub fn relink(from: &Slot, to: &Slot, overwrite: bool) -> io::Result<()> {
     if !overwrite {
         let flags = RenameFlags::NOREPLACE;
         match renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags) {

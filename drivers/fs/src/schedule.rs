@@ -15,7 +15,7 @@ use agentsd_runtime::{Error, Result};
 
 use crate::access::{Access, LastLink, Place, Policy, View};
 use crate::claims::{Claim, Claims, Needs};
-use crate::draft;
+use crate::{draft, suggest};
 
 /// Threads start on demand. So many can be stuck before anyone else has to wait.
 const WORKERS: u32 = 64;
@@ -64,7 +64,7 @@ impl Scheduler {
     ) -> Result<T> {
         let turn = self.claims.enter(request.spelling("look")).granted().await;
         let request = request.clone();
-        self.run_holding(&turn, move || job(&request)).await
+        self.run_holding(&turn, move || job(&request).map_err(|error| request.explain(error))).await
     }
 
     /// Plans a change. Others of the same spelling wait, in order, until the claim is dropped.
@@ -76,25 +76,25 @@ impl Scheduler {
     }
 
     /// Plans a change and carries it out.
-    pub async fn change<S: Syscall, const N: usize>(
+    pub async fn change<S: Syscall, T: Send + 'static, const N: usize>(
         &self,
         call: &mut Call<S>,
         request: Request<N>,
-        effect: impl FnOnce(&View, &[Place; N]) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
+        effect: impl FnOnce(&View, &[Place; N]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (plan, _) = self.plan(&request).await?;
         self.carry_out(call, request, plan, effect).await
     }
 
-    pub async fn carry_out<S: Syscall, const N: usize>(
+    pub async fn carry_out<S: Syscall, T: Send + 'static, const N: usize>(
         &self,
         call: &mut Call<S>,
         request: Request<N>,
         mut plan: Plan,
-        mut effect: impl FnOnce(&View, &[Place; N]) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        enum Attempt<F> {
-            Done(Result<()>),
+        mut effect: impl FnOnce(&View, &[Place; N]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        enum Attempt<T, F> {
+            Done(Result<T>),
             Stale(Plan, F),
         }
 
@@ -107,7 +107,7 @@ impl Scheduler {
                 if !held.meets(&plan.needs) {
                     return Ok(Attempt::Stale(plan, effect));
                 }
-                Ok(Attempt::Done(effect(&view, &places)))
+                Ok(Attempt::Done(effect(&view, &places).map_err(|error| request.explain(error))))
             });
             match attempt.await? {
                 Attempt::Stale(newer, unused) => (plan, effect) = (newer, unused),
@@ -144,6 +144,10 @@ impl<const N: usize> Request<N> {
         let places = self.paths.iter().map(|path| view.resolve(path, self.last));
         let places = places.collect::<Result<Vec<_>>>()?.try_into();
         Ok((view, places.map_err(|_| Error::internal("a path went missing"))?))
+    }
+
+    fn explain(&self, error: Error) -> Error {
+        suggest::amend(error, &self.policy, &self.paths, self.last)
     }
 
     fn spelling(&self, purpose: &str) -> Needs {

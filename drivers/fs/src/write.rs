@@ -22,9 +22,12 @@ const CANNOT_SWAP: [Errno; 6] =
 pub struct Options {
     pub append: bool,
     pub parents: bool,
+    /// The grant's `limits.max_file_bytes`.
+    pub largest: Option<u64>,
 }
 
 pub fn write(place: &Place, content: &Content, options: Options) -> Result<()> {
+    check_size(place, kept_bytes(place, options).saturating_add(content.size()), options)?;
     let written = inspect(place, options.parents).and_then(|(slot, old)| {
         if options.append {
             let (file, _) = slot.open_regular(OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?;
@@ -43,6 +46,22 @@ pub fn foresee(place: &Place, options: Options) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// How much of the file will come before the bytes that are written.
+pub fn kept_bytes(place: &Place, options: Options) -> u64 {
+    let old = (options.append && options.largest.is_some()).then(|| place.existing().ok());
+    old.flatten().filter(|(_, old)| old.is_file()).map_or(0, |(_, old)| old.len())
+}
+
+pub fn check_size(place: &Place, size: u64, options: Options) -> Result<()> {
+    let Some(largest) = options.largest.filter(|&largest| size > largest) else { return Ok(()) };
+    Err(Error::too_large(format!(
+        "{} would reach {size} bytes, and this agent's `limits.max_file_bytes` is {largest}; \
+         write less, or raise the limit in the configuration",
+        place.quoted()
+    ))
+    .with_errno(Errno::FBIG))
 }
 
 pub fn suggest_parents(mut error: Error, parents: bool) -> Error {

@@ -17,5 +17,6 @@ mod view;
 pub use agentsd_runtime::grant::LastLink;
 pub use place::Place;
 pub use policy::{Policies, Policy};
+pub use refusal::shown;
 pub use slot::{Slot, open_beneath, require_regular};
 pub use view::{Access, View};

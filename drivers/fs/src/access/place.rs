@@ -1,5 +1,6 @@
 //! A path that the grant allows.
 
+use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -16,6 +17,7 @@ use super::{Slot, open_beneath};
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 /// Only [`View::resolve`](super::View::resolve) makes one, and only this opens a path.
+#[derive(Clone)]
 pub struct Place {
     /// Absolute, and free of links.
     pub(super) path: PathBuf,
@@ -80,6 +82,12 @@ impl Place {
         Ok(folder)
     }
 
+    /// Each folder from `/` down to this place, with the name in it that leads on.
+    pub fn way(&self) -> impl Iterator<Item = (io::Result<OwnedFd>, &OsStr)> {
+        let folders = self.path.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev();
+        folders.map(open_folder).zip(self.path.iter().skip(1))
+    }
+
     /// The slot of something that exists, and what that is.
     pub fn existing(&self) -> io::Result<(Slot, Metadata)> {
         let slot = self.slot()?;
@@ -88,6 +96,10 @@ impl Place {
             return Err(Errno::NOTDIR.into());
         }
         Ok((slot, metadata))
+    }
+
+    pub fn was_relative(&self) -> bool {
+        self.asked.is_relative()
     }
 
     /// The path as the agent spelt it, fit for a message.
@@ -122,21 +134,24 @@ impl Place {
 
     /// The root, opened, and the folders between it and this place.
     fn descent(&self) -> io::Result<(OwnedFd, &Path)> {
-        let open = |path| openat2(CWD, path, FOLDER, Mode::empty(), ResolveFlags::NO_SYMLINKS);
         let folder = self.path.parent().unwrap_or(&self.path);
         if let Ok(between) = folder.strip_prefix(&self.root) {
-            return Ok((open(&*self.root)?, between));
+            return Ok((open_folder(&self.root)?, between));
         }
         // The place is the root itself, which may be a single file, and may be yet to be made.
         if self.is_workspace {
-            open(&*self.root)?;
+            open_folder(&self.root)?;
         }
-        Ok((open(folder)?, Path::new("")))
+        Ok((open_folder(folder)?, Path::new("")))
     }
 
     fn slot_in(&self, folder: OwnedFd) -> Slot {
         Slot { folder, name: self.path.file_name().unwrap_or(".".as_ref()).to_owned() }
     }
+}
+
+fn open_folder(path: &Path) -> io::Result<OwnedFd> {
+    Ok(openat2(CWD, path, FOLDER, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
 fn descend(top: OwnedFd, between: &Path) -> io::Result<OwnedFd> {

@@ -8,12 +8,14 @@ use agentsd_runtime::wire::limits::GRANT_SLOTS;
 use agentsd_runtime::{Grant, Result};
 
 use super::{Access, View};
+use crate::background::Share;
 use crate::shortcut::Shortcut;
 
 pub struct Policy {
     pub agent: String,
     pub grant: Arc<Grant>,
     pub shortcut: Shortcut,
+    pub share: Share,
     /// `hide` and `protect`. The first job compiles them, since that is too slow for the loop.
     exceptions: OnceLock<Result<Exceptions>>,
 }
@@ -37,8 +39,9 @@ impl Policies {
             policy.agent == agent && (Arc::ptr_eq(&policy.grant, grant) || policy.grant == *grant)
         });
         let policy = found.and_then(|index| kept.remove(index)).unwrap_or_else(|| {
-            let (shortcut, exceptions) = Default::default();
-            Arc::new(Policy { agent: agent.to_owned(), grant: grant.clone(), shortcut, exceptions })
+            let (shortcut, share, exceptions) = Default::default();
+            let (agent, grant) = (agent.to_owned(), grant.clone());
+            Arc::new(Policy { agent, grant, shortcut, share, exceptions })
         });
         kept.truncate(GRANT_SLOTS - 1);
         kept.push_front(policy.clone());

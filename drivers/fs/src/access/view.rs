@@ -88,6 +88,12 @@ impl View {
         self.bar(path, Access::Read).is_some()
     }
 
+    /// False only if [`hides`](Self::hides) is false for all that is in `folder`, which is in sight.
+    pub fn may_hide_in(&self, folder: &Path) -> bool {
+        self.layout.reserved.iter().any(|reserved| reserved.starts_with(folder))
+            || self.layout.hide.may_cover_beneath(folder)
+    }
+
     /// Checks that all at and beneath `from` may be taken away, and may arrive at `to`.
     pub fn check_removal(&self, from: &Place, to: Option<&Place>) -> Result<()> {
         let ends = || [from].into_iter().chain(to);

@@ -1,0 +1,343 @@
+//! Turns the kernel's events into changes that the agent may see, and follows a tree as it grows.
+//!
+//! The kernel watches inodes, and a call names a path. So each folder above that path is watched too,
+//! for the one name that leads on: the watch then outlives a file's being replaced, and lets go of a
+//! folder that is moved away.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentsd_runtime::grant::join;
+use agentsd_runtime::syscalls::fs::{Change, ChangeKind, Kind};
+use agentsd_runtime::{Error, Result};
+use rustc_hash::FxHashMap;
+use rustix::fs::OFlags;
+use rustix::fs::inotify::{ReadFlags, WatchFlags};
+use rustix::io::Errno;
+
+use super::folders::Folders;
+use super::hub::{Event, Hub, Inbox, Mark, past_sysctl};
+use crate::access::{Access, Policy};
+use crate::background::{WATCHED_FOLDERS_PER_AGENT, Wanted};
+use crate::draft;
+use crate::tree::{Scope, Tree, is_gone};
+
+const NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE);
+const NAMES_AND_CONTENTS: WatchFlags = NAMES.union(WatchFlags::MODIFY).union(WatchFlags::ATTRIB);
+
+const ARRIVAL: ReadFlags = ReadFlags::CREATE.union(ReadFlags::MOVED_TO);
+const DEPARTURE: ReadFlags = ReadFlags::DELETE.union(ReadFlags::MOVED_FROM);
+
+/// The kernel queues the two halves of a rename one after the other, not together.
+const SECOND_HALF: Duration = Duration::from_millis(5);
+
+/// What is found in new folders is announced up to this many at a time. Past it comes `rescan`.
+const MOST_ANNOUNCED: usize = 4096;
+
+pub struct Watcher {
+    pub wanted: Wanted,
+    hub: Arc<Hub>,
+    inbox: Arc<Inbox>,
+    policy: Arc<Policy>,
+    scope: Arc<Scope>,
+    is_recursive: bool,
+    /// On the folders above the target's own.
+    way: Vec<Mark>,
+    /// On the folder that holds the target.
+    parent: Option<Mark>,
+    folders: Folders,
+    target_exists: bool,
+    /// Found in new folders, in this batch and in the last. The kernel may tell of them as well.
+    announced: [HashSet<PathBuf>; 2],
+    has_left_some_out: bool,
+    changes: Vec<Change>,
+}
+
+impl Watcher {
+    pub fn new(hub: Arc<Hub>, policy: Arc<Policy>, scope: Arc<Scope>, is_recursive: bool) -> Self {
+        Self {
+            wanted: Wanted::default(),
+            hub,
+            inbox: Arc::default(),
+            policy,
+            scope,
+            is_recursive,
+            way: Vec::new(),
+            parent: None,
+            folders: Folders::default(),
+            target_exists: false,
+            announced: Default::default(),
+            has_left_some_out: false,
+            changes: Vec::new(),
+        }
+    }
+
+    pub fn inbox(&self) -> Arc<Inbox> {
+        self.inbox.clone()
+    }
+
+    /// A change that concerns all that is watched.
+    pub fn of_all(&self, kind: ChangeKind) -> Change {
+        Change { path: self.target().into(), kind, from: None }
+    }
+
+    /// Marks the folders as they are now.
+    pub fn establish(&mut self) -> Result<()> {
+        self.mark_the_way()?;
+        self.survey(&self.target().to_owned(), false)
+    }
+
+    /// The changes since the last time.
+    pub fn catch_up(&mut self) -> Result<Vec<Change>> {
+        // What is hidden can change while a watch lasts, since patterns follow links.
+        let (view, old) = (self.policy.view(Access::Read)?, &self.scope);
+        self.scope = Arc::new(Scope::new(view, old.place.clone(), old.state_dir.clone()));
+        self.announced = [HashSet::new(), std::mem::take(&mut self.announced[0])];
+        match self.take_events() {
+            Some(events) => self.on_events(events)?,
+            None => {
+                self.announced = Default::default();
+                self.has_left_some_out = true;
+                self.establish()?;
+            }
+        }
+        if std::mem::take(&mut self.has_left_some_out) {
+            self.changes.push(self.of_all(ChangeKind::Rescan));
+        }
+        Ok(std::mem::take(&mut self.changes))
+    }
+
+    fn target(&self) -> &Path {
+        self.scope.place.path()
+    }
+
+    fn take_events(&self) -> Option<Vec<Event>> {
+        self.hub.flush();
+        let mut events = self.inbox.take()?;
+        if events.last().is_some_and(|last| last.flags.contains(ReadFlags::MOVED_FROM)) {
+            std::thread::sleep(SECOND_HALF);
+            self.hub.flush();
+            events.extend(self.inbox.take()?);
+        }
+        Some(events)
+    }
+
+    fn on_events(&mut self, events: Vec<Event>) -> Result<()> {
+        let arrivals = events.iter().filter(|event| event.flags.contains(ReadFlags::MOVED_TO));
+        let arrivals: FxHashMap<_, _> = arrivals.map(|event| (event.cookie, event)).collect();
+        // By cookie: the first half of a rename whose second half is watched too.
+        let mut origins = FxHashMap::default();
+        for event in &events {
+            let (flags, is_folder) = (event.flags, event.flags.contains(ReadFlags::ISDIR));
+            if flags.intersects(ARRIVAL | DEPARTURE)
+                && self.way.iter().any(|it| it.id == event.mark)
+            {
+                self.on_way_changed()?;
+            }
+            let Some(path) = self.path_of(event) else { continue };
+            if flags.contains(ReadFlags::MOVED_FROM)
+                && arrivals.get(&event.cookie).is_some_and(|&to| self.path_of(to).is_some())
+            {
+                origins.insert(event.cookie, path);
+            } else if flags.intersects(DEPARTURE) {
+                self.on_departure(&path, is_folder)?;
+            } else if flags.intersects(ARRIVAL) {
+                match origins.remove(&event.cookie) {
+                    Some(from) => self.on_rename(&from, &path, is_folder)?,
+                    None => self.on_arrival(&path, is_folder, flags.contains(ReadFlags::CREATE))?,
+                }
+            } else if !self.is_nameless(&path, &event.name) {
+                self.report(ChangeKind::Modified, &path, None);
+            }
+        }
+        // Their second halves were in folders that have been let go of since.
+        origins.values().try_for_each(|from| self.on_departure(from, true))
+    }
+
+    fn path_of(&self, event: &Event) -> Option<PathBuf> {
+        match &self.parent {
+            Some(parent) if parent.id == event.mark => Some(self.target().into()),
+            _ => Some(self.folders.path_of(event.mark)?.join(&event.name)),
+        }
+    }
+
+    fn on_way_changed(&mut self) -> Result<()> {
+        let (existed, target) = (self.target_exists, self.target().to_owned());
+        self.mark_the_way()?;
+        match (existed, self.target_exists) {
+            (false, false) => {}
+            (false, true) => self.report(ChangeKind::Created, &target, None),
+            (true, false) => self.report(ChangeKind::Removed, &target, None),
+            (true, true) => self.has_left_some_out = true,
+        }
+        self.survey(&target, !existed)
+    }
+
+    fn on_arrival(&mut self, path: &Path, is_folder: bool, is_new: bool) -> Result<()> {
+        if self.unannounce(path) && is_new {
+            return Ok(());
+        }
+        let replaces = path == self.target() && std::mem::replace(&mut self.target_exists, true);
+        let kind = if replaces && !is_new { ChangeKind::Modified } else { ChangeKind::Created };
+        self.report(kind, path, None);
+        if is_folder { self.survey(path, true) } else { Ok(()) }
+    }
+
+    fn on_departure(&mut self, path: &Path, is_folder: bool) -> Result<()> {
+        self.target_exists &= path != self.target();
+        self.report(ChangeKind::Removed, path, None);
+        self.vacate(path, is_folder)
+    }
+
+    fn on_rename(&mut self, from: &Path, to: &Path, is_folder: bool) -> Result<()> {
+        match (self.shows(from), self.shows(to)) {
+            (true, true) => self.report(ChangeKind::Renamed, to, Some(from)),
+            // This is how the driver replaces a file.
+            (false, true) if !is_folder && from.file_name().is_some_and(draft::is_name) => {
+                self.report(ChangeKind::Modified, to, None);
+            }
+            _ => {
+                self.on_departure(from, is_folder)?;
+                return self.on_arrival(to, is_folder, false);
+            }
+        }
+        self.unannounce(to);
+        if is_folder {
+            // The marks move along, so that the events that they have queued are not lost.
+            let moved = self.folders.take(from);
+            let was_marked = !moved.is_empty();
+            for (path, mark) in moved {
+                self.folders.insert(join(to, path.strip_prefix(from).unwrap_or(&path)), mark);
+            }
+            self.survey(to, !was_marked)?;
+        }
+        self.vacate(from, is_folder)
+    }
+
+    fn vacate(&mut self, path: &Path, was_folder: bool) -> Result<()> {
+        self.unannounce(path);
+        if !was_folder {
+            return Ok(());
+        }
+        self.announced.iter_mut().for_each(|paths| paths.retain(|it| !it.starts_with(path)));
+        self.folders.take(path);
+        // When two folders are exchanged, the other has arrived here already.
+        self.survey(path, false)
+    }
+
+    fn unannounce(&mut self, path: &Path) -> bool {
+        let [latest, earlier] = &mut self.announced;
+        latest.remove(path) | earlier.remove(path)
+    }
+
+    fn report(&mut self, kind: ChangeKind, path: &Path, from: Option<&Path>) {
+        let change = Change { path: path.into(), kind, from: from.map(Into::into) };
+        if self.shows(path) && self.changes.last() != Some(&change) {
+            self.changes.push(change);
+        }
+    }
+
+    fn shows(&self, path: &Path) -> bool {
+        !self.scope.view.hides(path) && !self.scope.relative(path).iter().any(draft::is_name)
+    }
+
+    /// The kernel calls a file that has no name yet `#` and its inode.
+    fn is_nameless(&self, path: &Path, name: &OsStr) -> bool {
+        let number = name.to_str().and_then(|name| name.strip_prefix('#'));
+        let open = || self.scope.base()?.open(path, OFlags::PATH | OFlags::NOFOLLOW);
+        number.is_some_and(|number| number.parse::<u64>().is_ok()) && open().is_err()
+    }
+
+    fn mark_the_way(&mut self) -> Result<()> {
+        let place = &self.scope.place;
+        let (mut way, mut parent, mut refusal) = (Vec::new(), None, None);
+        let depth = place.path().iter().count() - 1;
+        // Each folder is opened only after the one above is marked, so none can move unnoticed.
+        for (step, (folder, name)) in (1..).zip(place.way()) {
+            let is_parent = step == depth;
+            let flags = if is_parent { NAMES_AND_CONTENTS } else { NAMES };
+            let marked = folder
+                .map_or_else(|cause| Ok(Err(cause)), |it| self.mark(&it, flags, Some(name)))?;
+            match marked {
+                Ok(mark) if is_parent => parent = Some(mark),
+                Ok(mark) => way.push(mark),
+                Err(cause) => refusal = Some(cause).filter(|_| is_parent),
+            }
+        }
+        let target = place.existing().ok();
+        if let Some(cause) = refusal.filter(|_| target.as_ref().is_some_and(|(_, it)| !it.is_dir()))
+        {
+            return Err(place.failed("watch the folder of", cause));
+        }
+        (self.way, self.parent, self.target_exists) = (way, parent, target.is_some());
+        Ok(())
+    }
+
+    /// Makes the marks at and beneath `top` those of the folders that are there now. With
+    /// `announces`, it reports what is in them, since that came before they were marked.
+    fn survey(&mut self, top: &Path, announces: bool) -> Result<()> {
+        let mut earlier = self.folders.take(top);
+        let is_watched = (self.is_recursive || top == self.target()) && self.shows(top);
+        let Some(base) = is_watched.then(|| self.scope.base().ok()).flatten() else {
+            return Ok(());
+        };
+        let mut tree = Tree::new(self.scope.clone(), top, None);
+        let mut kind = Kind::Dir;
+        loop {
+            self.wanted.check()?;
+            if kind == Kind::Dir && (self.is_recursive || tree.depth() == 0) {
+                let marked = match tree.open(&base) {
+                    Ok(folder) => {
+                        self.mark(&folder, NAMES_AND_CONTENTS, None)?.map(|it| (it, folder))
+                    }
+                    Err(cause) => Err(cause),
+                };
+                let listed = marked.and_then(|(mark, folder)| {
+                    let same = earlier.remove(tree.path()).filter(|it| it.is_on_same_folder(&mark));
+                    self.folders.insert(tree.path().into(), same.unwrap_or(mark));
+                    (self.is_recursive || announces).then(|| tree.list(&folder)).transpose()
+                });
+                match listed {
+                    Ok(Some(names)) => tree.enter(names, ()),
+                    Err(cause) if !Errno::from_io_error(&cause).is_some_and(is_gone) => {
+                        self.scope.excuse(tree.path(), cause)?;
+                    }
+                    Ok(None) | Err(_) => {}
+                }
+            }
+            let Some(next) = tree.next()? else { return Ok(()) };
+            kind = next;
+            if announces && self.announced[0].len() >= MOST_ANNOUNCED {
+                self.has_left_some_out = true;
+            } else if announces {
+                self.announced[0].insert(tree.path().into());
+                self.report(ChangeKind::Created, tree.path(), None);
+            }
+        }
+    }
+
+    /// The outer error is a limit, which ends the watch. The inner one concerns only this folder.
+    fn mark(
+        &self,
+        folder: &OwnedFd,
+        flags: WatchFlags,
+        only: Option<&OsStr>,
+    ) -> Result<io::Result<Mark>> {
+        let allowance = self.policy.share.watched_folders.clone().try_acquire_owned().map_err(|_| {
+            Error::busy(format!(
+                "an agent may watch {WATCHED_FOLDERS_PER_AGENT} folders in all; watch a smaller tree"
+            ))
+        })?;
+        match self.hub.mark(folder, flags, only, &self.inbox, allowance) {
+            Err(cause) if cause.kind() == io::ErrorKind::StorageFull => {
+                Err(past_sysctl("max_user_watches"))
+            }
+            marked => Ok(marked),
+        }
+    }
+}
