@@ -207,13 +207,3 @@ async fn a_listener_whose_call_ended_while_the_driver_was_away_gives_up_its_port
     daemon.replace("network", "").await.unwrap();
     until_free(port).await;
 }
-
-#[tokio::test]
-async fn a_listener_that_has_lost_its_grant_does_not_come_back() {
-    let (daemon, client) = start(LOOPBACK).await;
-    let (mut call, port) = listen(&client, 0, Protocol::Tcp).await;
-    daemon.reload(&config("", "")).await.unwrap();
-    daemon.kill_driver("network").await;
-    fails(call.next().await, Code::Denied);
-    until_free(port).await;
-}

@@ -26,6 +26,8 @@ use crate::dial::{Dialer, Offer, Proxy, Stream, Target};
 
 /// Shorter than most servers and middleboxes wait.
 const IDLE: Duration = Duration::from_secs(30);
+/// An HTTP/2 connection that is in use never idles, so only a ping shows that it has died.
+const PING: Duration = Duration::from_secs(20);
 const IDLE_PER_HOST: usize = 16;
 /// A pool is given up after so many, which bounds its idle connections over all hosts.
 const DIALS: usize = 256;
@@ -67,6 +69,8 @@ impl Pool {
             .http1_title_case_headers(true)
             .http1_allow_obsolete_multiline_headers_in_responses(true)
             .http1_allow_spaces_after_header_name_in_responses(true)
+            .http2_keep_alive_interval(PING)
+            .http2_keep_alive_timeout(PING)
             .http2_max_header_list_size(HEAD_BYTES)
             .http2_initial_stream_window_size(STREAM_WINDOW)
             .http2_initial_connection_window_size(CONNECTION_WINDOW)

@@ -87,9 +87,9 @@ impl Listeners {
 
     pub async fn serve(&self, args: Listen, call: &mut Call<Listen>) -> Result<Infallible> {
         let (key, cursor) = (call.key().to_owned(), call.cursor::<Cursor>()?);
+        let (mut address, protocol) = check(&args, call)?;
         let port = lock(&self.state).unclaimed.remove(&key);
         let mut lease = Lease { listeners: self, key: key.clone(), fate: call.fate()?, port };
-        let (mut address, protocol) = check(&args, call)?;
         self.admit(&key, call)?;
 
         let port = match &mut lease.port {
