@@ -31,6 +31,7 @@ impl Certificate {
         }
         let chain = vec![CertificateDer::from_pem_file(site.path("server.pem")).unwrap()];
         let key = PrivateKeyDer::from_pem_file(site.path("server.key")).unwrap();
+        #[expect(deprecated, reason = "the other way needs the provider, which is deprecated too")]
         let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
         Some(Self(config.unwrap()))
     }
