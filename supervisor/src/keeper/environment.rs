@@ -47,9 +47,13 @@ pub fn search_path(environment: &Environment) -> OsString {
     given.or_else(|| std::env::var_os("PATH")).unwrap_or_else(|| USUAL_PATH.into())
 }
 
-/// git will not commit without a name, and a private home has none. Any other setting beats these.
+/// git will not commit without a name, and a private home has none. The user's own settings, where
+/// they are granted, and a repository's beat these.
 pub fn git_configuration(agent: &str) -> String {
-    format!("[user]\n\tname = {agent}\n\temail = {agent}@agentsd.invalid\n")
+    format!(
+        "[user]\n\tname = {agent}\n\temail = {agent}@agentsd.invalid\n\
+         [include]\n\tpath = ~/.config/git/config\n"
+    )
 }
 
 fn base(launch: &Launch, grant: &Grant, proxy: Option<proxy::Address>) -> Environment {

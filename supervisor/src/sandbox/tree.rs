@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use agentsd_runtime::Result;
 use agentsd_runtime::grant::{LastLink, Layout, SYSTEM_FOLDERS, trace};
+use agentsd_runtime::{Error, Result};
 use rustix::mount::{MountAttrFlags, UnmountFlags};
 
 use super::mounts::{Depth, Mount, NO_DEVICES, READ_ONLY, Spot};
@@ -57,6 +57,7 @@ struct Parts(BTreeMap<PathBuf, Part>);
 
 /// Builds the tree and makes it this process's root. Gives its mounts.
 pub fn enter(plan: &Plan<'_>) -> Result<Vec<(Mount, Access)>> {
+    check_roots(plan.layout)?;
     let parts = Parts::of(plan.layout);
     let failed = |path: &Path, cause| refusal(format_args!("mount {}", path.display()), cause);
 
@@ -85,10 +86,26 @@ pub fn enter(plan: &Plan<'_>) -> Result<Vec<(Mount, Access)>> {
         placed.map_err(|cause| failed(path, cause))?;
     }
     for (path, contents) in plan.files {
-        let path = Stage::path_of(path);
-        fs::write(&path, contents).map_err(|cause| refusal("write a private file", cause))?;
+        // Where the grant shows one of the user's own, a link is there, and still leads to the host.
+        match fs::File::create_new(Stage::path_of(path)) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            file => file.and_then(|mut file| file.write_all(contents)),
+        }
+        .map_err(|cause| refusal("write a private file", cause))?;
     }
     stage.enter().map_err(|cause| refusal("enter the new root", cause))
+}
+
+/// The sandbox makes files of its own in these folders, which must not be the host's.
+fn check_roots(layout: &Layout) -> Result<()> {
+    let is_ours =
+        |root: &&Path| ["/dev", "/run"].iter().any(|it| root == it) || root.starts_with(SCRIPTS);
+    layout.roots.iter().map(|root| &*root.path).find(is_ours).map_or(Ok(()), |root| {
+        Err(Error::unavailable(format!(
+            "a command has its own {}, so a grant cannot name that; name what it needs from there",
+            root.display()
+        )))
+    })
 }
 
 impl Parts {
