@@ -18,10 +18,21 @@ const FAREWELL: Duration = Duration::from_secs(1);
 /// Its lock is taken in the order that calls came, and so keeps them in that order.
 type Line = Arc<tokio::sync::Mutex<Option<Keeper>>>;
 
+/// By agent, handle and lane.
+type Lines = HashMap<(String, u64, Lane), Line>;
+
+/// A connection takes only so many open calls. Writes that a command does not take must hold up
+/// neither its reader, nor a kill.
+#[derive(PartialEq, Eq, Hash)]
+enum Lane {
+    Input,
+    Control,
+    Main,
+}
+
 pub struct Keepers {
     supervisor: Supervisor,
-    /// By agent and handle.
-    lines: Mutex<HashMap<(String, u64), Line>>,
+    lines: Mutex<Lines>,
 }
 
 #[derive(Clone)]
@@ -55,7 +66,7 @@ impl Keepers {
             }
             _ => error,
         })?;
-        *self.line(call.agent(), keeper.pid).lock().await = Some(keeper.clone());
+        *self.line(call.agent(), keeper.pid, Lane::Main).lock().await = Some(keeper.clone());
         keeper.call(launch).await.map(|_| keeper)
     }
 
@@ -66,7 +77,12 @@ impl Keepers {
         pid: u64,
         args: K,
     ) -> Result<K::Output> {
-        let line = self.line(call.agent(), pid);
+        let lane = match K::NAME {
+            keeper::Write::NAME => Lane::Input,
+            keeper::Kill::NAME | keeper::Signal::NAME | keeper::Resize::NAME => Lane::Control,
+            _ => Lane::Main,
+        };
+        let line = self.line(call.agent(), pid, lane);
         let sent = {
             let mut keeper = line.lock().await;
             if keeper.as_ref().is_none_or(|keeper| keeper.client.is_lost()) {
@@ -104,8 +120,8 @@ impl Keepers {
         Ok(Keeper { pid, client: Client::over(socket) })
     }
 
-    fn line(&self, agent: &str, pid: u64) -> Line {
-        let (mut lines, key) = (self.lines(), (agent.to_owned(), pid));
+    fn line(&self, agent: &str, pid: u64, lane: Lane) -> Line {
+        let (mut lines, key) = (self.lines(), (agent.to_owned(), pid, lane));
         if !lines.contains_key(&key) {
             let leads_somewhere = |keeper: &Keeper| !keeper.client.is_lost();
             lines.retain(|_, line| {
@@ -116,7 +132,7 @@ impl Keepers {
         lines.entry(key).or_default().clone()
     }
 
-    fn lines(&self) -> MutexGuard<'_, HashMap<(String, u64), Line>> {
+    fn lines(&self) -> MutexGuard<'_, Lines> {
         self.lines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -26,8 +26,13 @@ use super::init::{END, Init};
 use super::input::{self, End, Input};
 use super::output::{Output, Room};
 use super::protocol::Brief;
-use super::{fork, program, proxy};
+use super::usage::Usage;
+use super::{descendants, fork, program, proxy};
 use crate::sandbox;
+
+/// How long init may take to end the tree. It may be stopped, or still at its search for masks.
+const GRACE: Duration = Duration::from_secs(1);
+const BETWEEN_SWEEPS: Duration = Duration::from_millis(10);
 
 pub struct Command {
     brief: Brief,
@@ -38,7 +43,10 @@ pub struct Command {
     terminal: OnceCell<End>,
     input: Mutex<Input>,
     outputs: [RefCell<Output>; 2],
+    is_doomed: Cell<bool>,
     exit: OnceCell<Exit>,
+    /// Whether the daemon has been told of the exit.
+    is_announced: Cell<bool>,
     was_waited_for: Cell<bool>,
     /// Woken at each change of the above.
     changed: Notify,
@@ -81,7 +89,9 @@ impl Command {
             terminal: OnceCell::new(),
             input: Mutex::default(),
             outputs: Default::default(),
+            is_doomed: Cell::new(false),
             exit: OnceCell::new(),
+            is_announced: Cell::new(false),
             was_waited_for: Cell::new(false),
             changed: Notify::new(),
         }
@@ -100,10 +110,21 @@ impl Command {
     }
 
     pub async fn wait(&self) -> Exit {
-        let exit = self.gone().await;
+        let exit = self.announced().await;
         self.was_waited_for.set(true);
         self.changed.notify_waiters();
         exit
+    }
+
+    pub fn announce(&self) {
+        self.is_announced.set(true);
+        self.changed.notify_waiters();
+    }
+
+    /// An agent that hears of the exit after the daemon finds it in `proc.list`, and has room for
+    /// another command.
+    pub async fn announced(&self) -> Exit {
+        self.until(|| self.exit.get().filter(|_| self.is_announced.get()).cloned()).await
     }
 
     pub async fn gone(&self) -> Exit {
@@ -125,16 +146,29 @@ impl Command {
         }
     }
 
-    pub async fn kill(&self) {
-        self.signal(END).await;
-        self.gone().await;
+    /// Sees to it that the tree ends, whether or not init helps.
+    pub fn doom(self: &Rc<Self>) {
+        if self.is_doomed.replace(true) {
+            return;
+        }
+        let command = self.clone();
+        spawn_local(async move {
+            let obeyed = async {
+                command.signal(END).await;
+                command.gone().await
+            };
+            if tokio::time::timeout(GRACE, obeyed).await.is_err() {
+                descendants::kill();
+            }
+        });
     }
 
     /// For the keeper's own end: leaves no process, and none to be reaped.
-    pub async fn end(&self) {
+    pub async fn end(self: &Rc<Self>) {
         self.prepared.take();
         if let Some(&(init, _)) = self.init.get() {
-            self.kill().await;
+            self.doom();
+            self.gone().await;
             let _ = rustix::process::waitpid(Some(init), WaitOptions::empty());
         }
     }
@@ -205,7 +239,9 @@ impl Command {
     }
 
     async fn live(self: Rc<Self>, mut launch: Launch, prepared: Result<Prepared>) {
-        let started = async { self.start(&launch, prepared?).await }.await;
+        let usage = prepared.as_ref().ok().and_then(|it| Usage::watch(it.cgroup.as_ref()?));
+        let room = usage.as_ref().map_or(Ok(()), |usage| usage.check_room(&self.brief.agent));
+        let started = async { self.start(&launch, room.and(prepared)?).await }.await;
         let _ = self.started.set(started.as_ref().map(drop).map_err(Clone::clone));
         self.changed.notify_waiters();
 
@@ -218,6 +254,7 @@ impl Command {
             let timeout = launch.timeout.and_then(|it| Duration::try_from_secs_f64(it).ok());
             drop(launch);
             exit = self.await_exit(reports, timeout).await;
+            exit.reason = exit.reason.take().or_else(|| self.limit_passed(&exit, usage));
         }
         let _ = self.exit.set(exit);
         self.changed.notify_waiters();
@@ -262,32 +299,46 @@ impl Command {
         Ok(reports)
     }
 
-    async fn await_exit(&self, mut reports: Reports, timeout: Option<Duration>) -> Exit {
+    async fn await_exit(self: &Rc<Self>, mut reports: Reports, timeout: Option<Duration>) -> Exit {
         let mut timed_out = false;
         let report = tokio::select! {
             report = next_report(&mut reports) => report,
             () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
                 timed_out = true;
-                self.signal(END).await;
+                self.doom();
                 next_report(&mut reports).await
             }
         };
-        // With init, the kernel ends its namespace.
-        let exit = report.and_then(|report| report.decode()).unwrap_or_else(|_| Exit {
-            signal: Some(libc::SIGKILL),
-            reason: Some("its parent process was killed from outside".to_owned()),
-            ..Exit::default()
-        });
-        let reason = exit.reason.clone().or_else(|| {
-            let most = self
-                .brief
-                .grant
-                .limits
-                .max_file_bytes
-                .filter(|_| exit.signal == Some(libc::SIGXFSZ))?;
-            Some(format!("it wrote past {most} bytes of a file (`limits.max_file_bytes`)"))
-        });
-        Exit { timed_out: timed_out && exit.signal == Some(libc::SIGKILL), reason, ..exit }
+        let exit = match report.and_then(|report| report.decode()) {
+            Ok(exit) => exit,
+            Err(_) => {
+                // Init is dead, and what it has left comes to the keeper.
+                while descendants::kill() {
+                    tokio::time::sleep(BETWEEN_SWEEPS).await;
+                }
+                let reason = (!self.is_doomed.get()).then(|| "its parent was killed".to_owned());
+                Exit { signal: Some(libc::SIGKILL), reason, ..Exit::default() }
+            }
+        };
+        Exit { timed_out: timed_out && exit.signal == Some(libc::SIGKILL), ..exit }
+    }
+
+    fn limit_passed(&self, exit: &Exit, usage: Option<Usage>) -> Option<String> {
+        let limits = self.brief.grant.limits;
+        // A shell tells of a child's signal by its exit code.
+        match exit.signal.or(exit.exit_code.map(|code| code - 128))? {
+            libc::SIGXFSZ => Some(format!(
+                "it wrote past {} bytes of a file (`limits.max_file_bytes`)",
+                limits.max_file_bytes?
+            )),
+            libc::SIGKILL if !self.is_doomed.get() && usage?.has_run_out_of_memory() => {
+                Some(format!(
+                    "the agent's commands took more than {} bytes (`limits.memory`)",
+                    limits.memory?
+                ))
+            }
+            _ => None,
+        }
     }
 
     async fn take_output(self: Rc<Self>, stream: Stream, end: Option<End>) {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 
 #[derive(Default)]
 pub struct Descendants {
@@ -24,6 +24,13 @@ pub fn find(most_threads: u64) -> Descendants {
         found.processes.extend(process.parse().ok().and_then(Pid::from_raw));
     }
     found
+}
+
+/// Says whether there were any. Call it until there are none.
+pub fn kill() -> bool {
+    let processes = find(u64::MAX).processes;
+    processes.iter().for_each(|&process| _ = kill_process(process, Signal::KILL));
+    !processes.is_empty()
 }
 
 /// Whether this kernel's `/proc` is there to ask.

@@ -59,6 +59,8 @@ struct Tree {
     deaths: UnixStream,
     /// Holds the script, outside a sandbox.
     _scratch: Option<tempfile::TempDir>,
+    /// A terminal that nobody has open reads as ended, though `/dev/tty` can open it again.
+    _terminal: Option<OwnedFd>,
 }
 
 impl Init<'_> {
@@ -117,11 +119,20 @@ impl Init<'_> {
             Some(pipes) => (None, pipes),
             None => open_terminal().map(|(ours, theirs)| (Some(ours), theirs)).map_err(failed)?,
         };
+        let _terminal = launch.pty.then(|| standard[0].try_clone()).transpose().map_err(failed)?;
         let script = script_path.as_deref();
         let first = Program { brief, launch, environment, folder, script, cgroup, walls }
             .start(standard)?;
         Ok((
-            Tree { first, ending: None, sandbox, most_threads, deaths, _scratch: scratch },
+            Tree {
+                first,
+                ending: None,
+                sandbox,
+                most_threads,
+                deaths,
+                _scratch: scratch,
+                _terminal,
+            },
             terminal,
         ))
     }
@@ -196,9 +207,7 @@ impl Tree {
             // The group of process 1 stands for every other process of its namespace.
             let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
         } else {
-            for process in descendants::find(u64::MAX).processes {
-                let _ = process::kill_process(process, Signal::KILL);
-            }
+            descendants::kill();
         }
     }
 }

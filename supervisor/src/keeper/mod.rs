@@ -23,6 +23,7 @@ mod program;
 pub mod protocol;
 mod proxy;
 mod serve;
+mod usage;
 
 use std::os::fd::AsFd;
 use std::process::ExitCode;
@@ -30,11 +31,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use agentsd_runtime::wire::limits::DRIVER_FRAME;
-use agentsd_runtime::wire::{self, DescriptorReader, FrameReader, Outbox};
+use agentsd_runtime::wire::{self, DescriptorReader, FrameReader};
 use command::Command;
 pub use environment::INHERITED;
 pub use fork::fork;
 use protocol::{Notice, Order};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::OwnedWriteHalf;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::spawn_local;
 
@@ -62,10 +65,9 @@ async fn keep() -> anyhow::Result<()> {
     let daemon = wire::adopt(std::io::stdin().as_fd().try_clone_to_owned()?)?;
     // Or init would hold the daemon's socket open.
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-    let (reading, writing) = daemon.into_split();
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let (reading, mut notices) = daemon.into_split();
     let mut orders = FrameReader::new(DescriptorReader::new(reading), DRIVER_FRAME);
-    let (notices, writer) = Outbox::new(writing);
-    spawn_local(writer);
 
     let command = Rc::new(match protocol::next_order(&mut orders).await {
         Some((Order::Brief(brief), descriptors)) => Command::prepare(*brief, descriptors),
@@ -81,7 +83,7 @@ async fn keep() -> anyhow::Result<()> {
     };
     tokio::select! {
         biased;
-        () = report(&command, &notices) => {}
+        () = report(&command, &mut notices) => {}
         () = obey => {}
     }
     command.end().await;
@@ -89,12 +91,13 @@ async fn keep() -> anyhow::Result<()> {
 }
 
 /// Tells the daemon how far the command has come. Returns when it has been kept long enough.
-async fn report(command: &Command, notices: &Outbox) {
-    let tell = |notice: Notice| notices.send(notice.frame());
+async fn report(command: &Command, notices: &mut OwnedWriteHalf) {
+    let mut tell = async |notice: Notice| _ = notices.write_all(&notice.encode()).await;
     command.gone().await;
-    tell(Notice::Exited { kept_bytes: command.kept_bytes() });
+    tell(Notice::Exited { kept_bytes: command.kept_bytes() }).await;
+    command.announce();
     if tokio::time::timeout(KEPT_UNCOLLECTED, command.collected()).await.is_ok() {
-        tell(Notice::Collected);
+        tell(Notice::Collected).await;
         tokio::time::sleep(KEPT_COLLECTED).await;
     }
 }

@@ -60,8 +60,10 @@ pub async fn next_order(
 }
 
 impl Notice {
-    pub fn frame(&self) -> Frame {
-        Frame::Item { id: 0, value: Payload::of(self), cursor: None }
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        Frame::Item { id: 0, value: Payload::of(self), cursor: None }.encode(&mut bytes);
+        bytes
     }
 
     pub fn of(frame: Frame) -> Option<Self> {

@@ -72,7 +72,10 @@ impl Visit {
                 from.iter().for_each(|&(stream, _)| self.reading[stream as usize].set(true));
                 return Ok(Payload::of(&keeper::Pieces { pieces: command.read(&from).await }));
             }
-            keeper::Kill::NAME => command.kill().await,
+            keeper::Kill::NAME => {
+                command.doom();
+                command.announced().await;
+            }
             keeper::Signal::NAME => command.signal(args.decode::<keeper::Signal>()?.number).await,
             keeper::Write::NAME => {
                 let keeper::Write { data, close } = args.decode()?;

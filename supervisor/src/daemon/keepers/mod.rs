@@ -21,7 +21,7 @@ use super::host::children::Children;
 use crate::confine::cgroup::Cgroups;
 use crate::keeper;
 
-/// Sockets that may wait for a keeper to take them: one for each new process of the driver.
+/// Sockets that may wait for a keeper to take them: a few for each new process of the driver.
 const WAITING_SOCKETS: usize = 64;
 /// A process that is stuck in a system call cannot be killed, and must not hold up a shutdown.
 const LAST_MOMENTS: Duration = Duration::from_secs(2);
@@ -123,8 +123,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if !self.is_released {
-            self.keepers.roll().remove(self.pid);
-        }
+        let mut roll = self.keepers.roll();
+        if self.is_released { roll.on_released(self.pid) } else { roll.remove(self.pid) }
     }
 }
