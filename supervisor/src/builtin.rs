@@ -2,23 +2,56 @@
 
 use std::process::ExitCode;
 
+use rustix::thread::CapabilitySet;
+
+use crate::confine::{Files, Reach};
+
 /// The whole life of a driver's process. It expects its socket as descriptor 3.
 pub type DriverMain = fn() -> ExitCode;
 
-const DRIVERS: [(&str, DriverMain); 5] = [
-    ("fs", agentsd_fs::main),
-    ("memory", agentsd_memory::main),
-    ("network", agentsd_network::main),
-    ("proc", agentsd_proc::main),
-    ("timer", agentsd_timer::main),
+static DRIVERS: [(&str, DriverMain, Reach); 5] = [
+    ("fs", agentsd_fs::main, FS),
+    ("memory", agentsd_memory::main, Reach::STATE_FOLDER),
+    ("network", agentsd_network::main, NETWORK),
+    ("proc", agentsd_proc::main, Reach::NOTHING),
+    ("timer", agentsd_timer::main, TIMER),
 ];
 
+/// Landlock cannot follow grants that change, so the driver itself keeps each call inside one.
+const FS: Reach = Reach {
+    files: Files::All,
+    // To change anyone's file, and leave its owner and mode as they were.
+    capabilities: CapabilitySet::DAC_OVERRIDE
+        .union(CapabilitySet::CHOWN)
+        .union(CapabilitySet::FOWNER)
+        .union(CapabilitySet::FSETID),
+    ..Reach::NOTHING
+};
+
+const NETWORK: Reach = Reach {
+    // For /proc/net, which is made anew at each look, so that no narrower rule would hold.
+    reads: &["/proc"],
+    reads_named_by: &["SSL_CERT_FILE", "SSL_CERT_DIR"],
+    network: true,
+    credentials: true,
+    capabilities: CapabilitySet::NET_BIND_SERVICE,
+    ..Reach::NOTHING
+};
+
+const TIMER: Reach = Reach { reads_named_by: &["TZ", "TZDIR"], ..Reach::STATE_FOLDER };
+
 pub fn find(name: &str) -> Option<DriverMain> {
-    DRIVERS.into_iter().find_map(|(known, main)| (known == name).then_some(main))
+    DRIVERS.iter().find_map(|&(known, main, _)| (known == name).then_some(main))
 }
 
 pub fn names<'a>() -> impl Iterator<Item = &'a str> {
-    DRIVERS.into_iter().map(|(name, _)| name)
+    DRIVERS.iter().map(|&(name, ..)| name)
+}
+
+/// It goes by the name, whichever program serves that.
+pub fn reach(name: &str) -> &'static Reach {
+    let built_in = DRIVERS.iter().find_map(|(known, _, reach)| (*known == name).then_some(reach));
+    built_in.unwrap_or(&Reach::PLUGIN)
 }
 
 #[cfg(test)]

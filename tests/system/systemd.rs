@@ -63,6 +63,28 @@ async fn the_unit_is_hardened_and_leaves_room_for_a_sandbox() {
 }
 
 #[tokio::test]
+#[ignore = "needs root, and the memory controller in cgroup v2"]
+async fn limits_are_cgroups_through_a_reload_a_restart_and_a_crash() {
+    std::fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids").unwrap();
+    let Some(machine) = Machine::with_service().await else { return };
+    let config = "drivers: {timer: {limits: {memory: 64MiB}}}\n\
+                  agents: {default: {allow: [proc.*], limits: {memory: 128MiB, processes: 9}}}";
+    machine.write(CONFIG, config);
+    let limits = "agentsd call proc.run language=sh code=true >/dev/null
+                  cd /sys/fs/cgroup/system.slice/agentsd.service
+                  cat driver-timer-*/memory.max agent-default/memory.max agent-default/pids.max";
+    let crash = "systemctl kill --kill-whom=main -s KILL agentsd
+                 until [ $(systemctl show -P NRestarts agentsd) = 1 ]; do sleep 0.1; done";
+    for step in ["true", "systemctl restart agentsd", crash] {
+        machine.sh(step).await.ok();
+        machine.until_property("ActiveState", "active").await;
+        machine.sh("systemctl reload agentsd").await.ok();
+        assert_eq!(machine.sh(limits).await.ok(), "67108864\n134217728\n9\n", "after {step}");
+    }
+    mentions(machine.sh("agentsd doctor").await.stdout, &["memory by cgroups"]);
+}
+
+#[tokio::test]
 async fn the_group_sees_the_status_and_an_agents_users_call_as_it() {
     let Some(machine) = Machine::with_service().await else { return };
     machine.sh("useradd -U -G agentsd member; useradd -U deploy; useradd -U other").await.ok();

@@ -14,12 +14,13 @@ use tokio::sync::{Notify, watch};
 use super::driver::{Blueprint, Driver, Launcher};
 use super::host::blocking;
 use super::host::socket::Door;
-use super::host::state::{StateFolder, make_private_folder};
+use super::host::state::{StateFolder, folder_of, make_private_folder};
 use super::machine::Command;
 use super::records::Hook;
 use super::session::Services;
 use super::version::{Program, Setup, Version, Versions};
 use crate::config::{Config, DriverConfig, Supervision};
+use crate::confine::Terms;
 
 pub struct Kernel {
     pub began: Instant,
@@ -45,6 +46,8 @@ pub struct Member {
     pub driver: Driver,
     /// The configuration that it has taken on, which a failed reload leaves behind the file's.
     pub config: DriverConfig,
+    /// Those that its processes were started under.
+    pub terms: Terms,
 }
 
 pub const DISABLED: &str = "it is disabled in the configuration";
@@ -74,7 +77,7 @@ impl Kernel {
     }
 
     pub fn state_dir(&self, driver: &str) -> PathBuf {
-        self.state.home.state.join("drivers").join(driver)
+        folder_of(driver, &self.state.home)
     }
 
     /// Puts a driver on the bus and sets it going. The future that this gives ends with its first start.
@@ -95,9 +98,10 @@ impl Kernel {
         }
         let first =
             if config.enabled { Command::Start } else { Command::Stop { reason: DISABLED.into() } };
+        let terms = Terms::of(name, &self.config());
         let (driver, started) =
             self.attach(name, version, self.config().supervision, first).await?;
-        self.members().insert(name.to_owned(), Member { driver, config: config.clone() });
+        self.members().insert(name.to_owned(), Member { driver, config: config.clone(), terms });
         Ok(started)
     }
 
@@ -150,7 +154,7 @@ impl Kernel {
 
     pub fn setup(&self, config: &DriverConfig) -> Setup {
         let folder = self.config().folder.clone();
-        Setup { folder, settings: config.settings.clone() }
+        Setup { folder, settings: config.settings.clone(), memory: config.memory }
     }
 
     /// The drivers in waves, each drained before any that it may call. Those that may call each

@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use agentsd_runtime::syscalls::sys::State;
 use agentsd_runtime::{Error, Result};
 use futures_util::future::join_all;
 use sd_notify::NotifyState;
 
+use super::driver::Driver;
 use super::host::{blocking, systemd};
 use super::kernel::{DISABLED, Kernel, Member};
 use super::machine::{Command, Event};
 use super::records::Hook;
 
 use crate::config::{self, Config, DriverConfig};
+use crate::confine::Terms;
 
 /// Reads the file again, and says what changed. Once begun, it ends even if nobody waits for it.
 pub async fn reload(kernel: &Arc<Kernel>) -> Result<Vec<String>> {
@@ -90,17 +93,19 @@ async fn reconcile(
     name: &str,
     new: Option<&DriverConfig>,
 ) -> Result<Option<String>> {
-    let (Member { driver, config: old }, new) = match (kernel.member(name).ok(), new) {
-        (Some(member), Some(new)) => (member, new),
-        (Some(_), None) => {
-            return kernel.remove_driver(name).await.map(|()| Some("removed".into()));
-        }
-        (None, Some(new)) => {
-            return Ok(Some(first_start("added", kernel.add_driver(name, new).await?.await)));
-        }
-        (None, None) => return Ok(None),
-    };
+    let (Member { driver, config: old, terms: old_terms }, new) =
+        match (kernel.member(name).ok(), new) {
+            (Some(member), Some(new)) => (member, new),
+            (Some(_), None) => {
+                return kernel.remove_driver(name).await.map(|()| Some("removed".into()));
+            }
+            (None, Some(new)) => {
+                return Ok(Some(first_start("added", kernel.add_driver(name, new).await?.await)));
+            }
+            (None, None) => return Ok(None),
+        };
     let mut change = (old != *new).then(|| "changed".to_owned());
+    let terms = Terms::of(name, &kernel.config());
     if new.enabled {
         // Against what runs, which a rollback may have taken back to earlier settings.
         let running = driver.inspect().await?.version;
@@ -108,10 +113,16 @@ async fn reconcile(
             Some(kernel.pin(kernel.versions.command_of(name, new.command.as_ref()), new).await?)
         } else {
             let setup = kernel.setup(new);
-            (running.setup != setup).then(|| Arc::new(running.with_setup(setup)))
+            (running.setup != setup || terms != old_terms)
+                .then(|| Arc::new(running.with_setup(setup)))
         };
         if let Some(version) = version {
-            driver.command(Command::Replace(version)).await?;
+            let replaced = driver.command(Command::Replace(version)).await;
+            if replaced.is_err() && terms != old_terms {
+                start_afresh(&driver).await?;
+                kernel.members().entry(name.to_owned()).and_modify(|it| it.terms = terms.clone());
+            }
+            replaced?;
             change = Some("replaced".into());
         }
         if !old.enabled {
@@ -121,8 +132,17 @@ async fn reconcile(
         driver.command(Command::Stop { reason: DISABLED.into() }).await?;
         change = Some("disabled".into());
     }
-    kernel.members().insert(name.to_owned(), Member { driver, config: new.clone() });
+    kernel.members().insert(name.to_owned(), Member { driver, config: new.clone(), terms });
     Ok(change)
+}
+
+/// Better a driver that fails than one that keeps a reach which was taken away.
+async fn start_afresh(driver: &Driver) -> Result<()> {
+    if driver.inspect().await?.status.state != State::Stopped {
+        driver.command(Command::Stop { reason: "its confinement has changed".into() }).await?;
+        let _ = driver.command(Command::Start).await;
+    }
+    Ok(())
 }
 
 /// A driver that fails its first start is configured all the same, and goes on trying.

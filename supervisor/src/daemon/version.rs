@@ -19,13 +19,10 @@ use sha2::{Digest, Sha256};
 use tokio::net::UnixStream;
 
 use super::host::state::make_private_folder;
+use crate::confine::is_interpreter;
 
 /// The kernel keeps this file as it was for as long as the daemon runs, so it needs no copy.
 const OWN_EXECUTABLE: &str = "/proc/self/exe";
-const INTERPRETERS: [&str; 18] = [
-    "bash", "bun", "busybox", "dash", "deno", "dotnet", "env", "java", "lua", "node", "perl",
-    "php", "pypy", "python", "ruby", "sh", "uv", "uvx",
-];
 
 #[derive(Clone)]
 pub struct Version {
@@ -44,6 +41,8 @@ pub struct Version {
 pub struct Setup {
     pub folder: PathBuf,
     pub settings: Any,
+    /// The bytes that a process may take.
+    pub memory: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -88,6 +87,15 @@ impl Version {
 
     pub fn is_built_in(&self) -> bool {
         matches!(&self.command[..], [_, driver, run, _] if driver == "driver" && run == "run")
+    }
+
+    /// Whether it is a native program with no arguments of its own, and so leads to no other file.
+    pub fn is_plain(&self) -> bool {
+        let is_native = match &self.program {
+            Program::OnDisk(program) => program == OWN_EXECUTABLE,
+            Program::Copied(_) | Program::InProcess(_) => true,
+        };
+        is_native && (self.command.len() == 1 || self.is_built_in())
     }
 
     /// How the file that this came from compares with a process that began at `began`. Blocks.
@@ -223,11 +231,6 @@ fn stamp(file: &fs::Metadata) -> Stamp {
 fn is_native(file: &File) -> bool {
     let mut magic = [0; 4];
     file.read_exact_at(&mut magic, 0).is_ok() && &magic == b"\x7fELF"
-}
-
-fn is_interpreter(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }
 
 /// The SHA-256 of `from`, which is also written to `to`.

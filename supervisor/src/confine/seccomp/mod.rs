@@ -1,9 +1,11 @@
 //! The system calls that a confined process may not make.
 
+mod driver;
 mod program;
 
 use std::io;
 
+pub use driver::Liberties;
 use libc::c_long;
 use program::Test::{HasAnyOf, Is};
 use program::Verdict::{Allow, Missing, Refuse};
@@ -57,6 +59,9 @@ const NEW_NAMESPACES: u32 = (libc::CLONE_NEWNS
 /// Only for `unshare`: to `clone`, this bit is part of the exit signal.
 const NEW_TIME_NAMESPACE: u32 = 0x80;
 
+/// The ioctls that put input into a terminal.
+const TYPING: [libc::Ioctl; 2] = [libc::TIOCSTI, libc::TIOCLINUX];
+
 pub struct Filter(BpfProgram);
 
 impl Filter {
@@ -64,7 +69,7 @@ impl Filter {
     pub fn for_commands() -> Self {
         let mut program = common();
         program.depending(libc::SYS_clone, &[(HasAnyOf(0, NEW_NAMESPACES), Refuse)], Allow);
-        let typing = [libc::TIOCSTI, libc::TIOCLINUX].map(|code| (Is(1, narrow(code)), Refuse));
+        let typing = TYPING.map(|code| (Is(1, narrow(code)), Refuse));
         program.depending(libc::SYS_ioctl, &typing, Allow);
         allow_families(&mut program, &[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6]);
         program.depending(libc::SYS_socketpair, &[(Is(0, narrow(libc::AF_UNIX)), Allow)], Refuse);

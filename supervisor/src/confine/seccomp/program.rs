@@ -4,7 +4,9 @@
 //! numbers through. The kernel's work to install a filter grows with its length, so this one spends
 //! one, and every verdict is a jump to the program's end.
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_long};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_long,
+};
 use seccompiler::{BpfProgram, sock_filter};
 
 #[cfg(target_arch = "x86_64")]
@@ -34,6 +36,8 @@ pub enum Verdict {
 pub enum Test {
     Is(u32, u32),
     HasAnyOf(u32, u32),
+    /// The bits of this mask have this value.
+    Masked(u32, u32, u32),
 }
 
 /// Allows whatever it is not told about. The first word on a call is the one that counts.
@@ -83,9 +87,14 @@ impl Program {
             let (comparison, argument, operand) = match test {
                 Test::Is(argument, value) => (BPF_JEQ, argument, value),
                 Test::HasAnyOf(argument, bits) => (BPF_JSET, argument, bits),
+                Test::Masked(argument, _, value) => (BPF_JEQ, argument, value),
             };
             if loaded.replace(argument) != Some(argument) {
                 steps.push(load(ARGUMENTS_AT + 8 * argument));
+            }
+            if let Test::Masked(_, mask, _) = test {
+                steps.push(plain(BPF_ALU | BPF_AND, mask));
+                loaded = None;
             }
             let failed = if index + 1 == cases.len() { Jump::To(otherwise) } else { NEXT };
             steps.push(compare(comparison, operand, Jump::To(verdict), failed));
@@ -110,7 +119,11 @@ impl Program {
 }
 
 fn load(offset: u32) -> Step {
-    Step { code: BPF_LD | BPF_W | BPF_ABS, operand: offset, then: NEXT, otherwise: NEXT }
+    plain(BPF_LD | BPF_W | BPF_ABS, offset)
+}
+
+fn plain(code: u32, operand: u32) -> Step {
+    Step { code, operand, then: NEXT, otherwise: NEXT }
 }
 
 fn compare(comparison: u32, operand: u32, then: Jump, otherwise: Jump) -> Step {

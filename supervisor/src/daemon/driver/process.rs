@@ -1,19 +1,21 @@
 //! One process of a driver, from its spawn to the report of its exit.
 
+mod enclosure;
+
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use agentsd_runtime::home::Home;
 use agentsd_runtime::wire::{Frame, Outbox, Parcel};
+use enclosure::Enclosure;
 use rustix::net::Shutdown;
 use rustix::process::{Pid, WaitId, WaitIdOptions};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
@@ -40,6 +42,7 @@ pub struct Launcher {
     pub mark: String,
     pub cgroups: Cgroups,
     pub keepers: Keepers,
+    home: Home,
     children: Children,
     janitor: Mutex<Option<Child>>,
 }
@@ -66,15 +69,15 @@ pub struct Process {
 }
 
 enum Body {
-    Child(Child, Known),
+    Child(Child, Known, Enclosure),
     Task(JoinHandle<()>),
 }
 
 impl Launcher {
-    pub fn new(mark: String, children: Children) -> Self {
+    pub fn new(mark: String, children: Children, home: Home) -> Self {
         let cgroups = Cgroups::claim();
         let keepers = Keepers::new(children.clone(), cgroups.clone());
-        Self { mark, cgroups, keepers, children, janitor: Mutex::default() }
+        Self { mark, cgroups, keepers, home, children, janitor: Mutex::default() }
     }
 
     /// The driver hears of the exit either way.
@@ -86,7 +89,7 @@ impl Launcher {
     ) -> Option<Process> {
         let (driver, program) = (surroundings.driver.clone(), version.command.join(" "));
         let process = self.start(id, version, surroundings).inspect_err(|cause| {
-            let ending = Ending::NotSpawned(format!("cannot run `{program}`: {cause}"));
+            let ending = not_spawned(&program, cause);
             driver.tell(Event::Exited { process: id, exit: Exit { ending, frozen: false } });
         });
         process.ok()
@@ -99,14 +102,14 @@ impl Launcher {
         surroundings: Surroundings,
     ) -> io::Result<Process> {
         let (body, stream) = match &version.program {
-            Program::OnDisk(path) => self.launch(path, &version, &surroundings.output)?,
-            Program::Copied(copy) => self.launch(&copy.path, &version, &surroundings.output)?,
+            Program::OnDisk(path) => self.launch(path, &version, &surroundings)?,
+            Program::Copied(copy) => self.launch(&copy.path, &version, &surroundings)?,
             Program::InProcess(serve) => {
                 let (ours, theirs) = UnixStream::pair()?;
                 (Body::Task(tokio::spawn(serve(theirs))), ours)
             }
         };
-        let pid = if let Body::Child(child, _) = &body { child.id() } else { None };
+        let pid = if let Body::Child(child, ..) = &body { child.id() } else { None };
         let socket = Arc::new(stream.as_fd().try_clone_to_owned()?);
         let (reading, writing) = stream.into_split();
         let (outbox, writer) = Outbox::new(writing);
@@ -132,17 +135,16 @@ impl Launcher {
         &self,
         path: &Path,
         version: &Version,
-        output: &Output,
+        Surroundings { name, config, output, .. }: &Surroundings,
     ) -> io::Result<(Body, UnixStream)> {
         if !version.is_built_in() {
             self.need_janitor()?;
         }
+        // Not the version's own: a rollback must not bring back a grant that was taken away.
+        let config = config.borrow().clone();
+        let (mut command, enclosure) = Enclosure::around(name, path, version, &config, self)?;
         let (lines, sink) = io::pipe()?;
-        let mut command = Command::new(path);
-        if let Some((name, arguments)) = version.command.split_first() {
-            command.arg0(name).args(arguments);
-        }
-        command.stdin(Stdio::null()).stdout(sink.try_clone()?).stderr(sink);
+        command.stdout(sink.try_clone()?).stderr(sink);
         command.env(janitor::MARK_VARIABLE, &self.mark).env_remove("AGENTSD_TOKEN");
         for variable in systemd::VARIABLES {
             command.env_remove(variable);
@@ -151,9 +153,9 @@ impl Launcher {
             command.current_dir(&version.setup.folder);
         }
         tokio::spawn(output.clone().drain(pipe::Receiver::from_owned_fd(lines.into())?));
-        let (child, stream) = agentsd_runtime::driver::launch(command)?;
+        let (child, stream) = agentsd_runtime::driver::launch(command.into())?;
         let known = self.children.register(child.id().unwrap_or_default());
-        Ok((Body::Child(child, known), stream))
+        Ok((Body::Child(child, known, enclosure), stream))
     }
 
     fn need_janitor(&self) -> io::Result<()> {
@@ -187,7 +189,7 @@ impl Body {
     async fn wait(self, killed: oneshot::Receiver<()>) -> Exit {
         let mut frozen = false;
         let ending = match self {
-            Self::Child(mut child, known) => {
+            Self::Child(mut child, known, enclosure) => {
                 let status = tokio::select! {
                     biased;
                     status = child.wait() => status,
@@ -198,9 +200,7 @@ impl Body {
                     }
                 };
                 known.sweep_up();
-                let (signal, code) =
-                    status.map_or((None, None), |status| (status.signal(), status.code()));
-                signal.map_or(Ending::Code(code.unwrap_or(-1)), Ending::Signal)
+                status.map_or(Ending::Code(-1), |status| enclosure.explain(status))
             }
             Self::Task(mut task) => {
                 tokio::select! {
@@ -212,6 +212,10 @@ impl Body {
         };
         Exit { ending, frozen }
     }
+}
+
+fn not_spawned(program: &str, cause: impl std::fmt::Display) -> Ending {
+    Ending::NotSpawned(format!("cannot run `{program}`: {cause}"))
 }
 
 fn is_stopped(pid: u32) -> bool {

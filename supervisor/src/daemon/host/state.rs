@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentsd_runtime::home::Home;
@@ -100,6 +100,10 @@ impl StateFolder {
         write_whole(&self.home.token_file(agent), &format!("{token}\n"))?;
         Ok(token)
     }
+}
+
+pub fn folder_of(driver: &str, home: &Home) -> PathBuf {
+    home.state.join("drivers").join(driver)
 }
 
 pub fn make_private_folder(folder: &Path) -> io::Result<()> {

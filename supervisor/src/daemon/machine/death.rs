@@ -2,6 +2,8 @@
 
 use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
+use crate::config::spell_size;
+
 /// What the system reports.
 #[derive(Clone, Debug)]
 pub struct Exit {
@@ -15,6 +17,8 @@ pub enum Ending {
     Code(i32),
     Signal(i32),
     NotSpawned(String),
+    /// Killed by the kernel at its limit of so many bytes.
+    OutOfMemory(u64),
 }
 
 #[derive(Clone, Debug)]
@@ -26,7 +30,7 @@ pub struct Death {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blame {
-    /// An exit, a fault, a hang or a broken protocol.
+    /// An exit, a fault, a hang, a broken protocol or too much memory.
     Own,
     /// A signal that someone else sent.
     Outside,
@@ -49,6 +53,10 @@ impl Death {
             }
             (Some(verdict), _) => verdict,
             (None, Ending::NotSpawned(cause)) => Self::new(Blame::Own, cause),
+            (None, &Ending::OutOfMemory(limit)) => {
+                let words = format!("ran out of memory at its limit of {}", spell_size(limit));
+                Self::new(Blame::Own, words)
+            }
             (None, Ending::Code(code)) => {
                 Self::new(Blame::Own, format!("exited with status {code}"))
             }

@@ -7,6 +7,8 @@ use agentsd_runtime::Result;
 use agentsd_runtime::syscalls::sys::{DriverStatus, Report, State};
 
 use super::Sys;
+use crate::builtin;
+use crate::confine::offer::OFFER;
 use crate::daemon::VERSION;
 use crate::daemon::driver::Inspection;
 use crate::daemon::host::blocking;
@@ -17,6 +19,11 @@ impl Sys {
     pub(super) async fn report(&self) -> Result<Report> {
         let (inspections, usage, pid) =
             (inspect(&self.kernel).await, self.usage.clone(), std::process::id());
+        let starts_programs = |Inspection { status, version }: &Inspection| {
+            status.pid.is_some() && (builtin::reach(&status.name).programs || !version.is_plain())
+        };
+        let mut warnings = self.kernel.services.records.warnings();
+        warnings.extend(OFFER.gaps(inspections.iter().any(starts_programs)));
         let (drivers, rss_bytes) = blocking(move || {
             let pids = inspections.iter().filter_map(|inspection| inspection.status.pid);
             let usage = usage.sample(pids.chain([pid]));
@@ -30,7 +37,7 @@ impl Sys {
             uptime_s: self.kernel.began.elapsed().as_secs_f64(),
             healthy: drivers.iter().all(|driver| driver.healthy),
             rss_bytes,
-            warnings: self.kernel.services.records.warnings(),
+            warnings,
             drivers,
             agents: self.kernel.services.bus.ask(|directory| directory.agent_statuses()).await?,
         })
@@ -77,6 +84,9 @@ async fn inspect(kernel: &Kernel) -> Vec<Inspection> {
             status
                 .warnings
                 .push("it runs with earlier settings; `agentsd reload` applies the file's".into());
+        }
+        if member.config.enabled && !member.terms.sandbox {
+            status.warnings.push(format!("it is not confined: `drivers.{name}.sandbox` is off"));
         }
         status.healthy = match status.state {
             State::Running | State::Replacing | State::Stopped => true,

@@ -7,6 +7,7 @@ use super::{Facts, Finding, fault, fine, warning};
 use crate::cli::commands::restore::is_served;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::human;
+use crate::confine::offer::GAP;
 use crate::daemon::VERSION;
 
 pub fn daemon(facts: &Facts) -> Vec<Finding> {
@@ -21,7 +22,9 @@ pub fn daemon(facts: &Facts) -> Vec<Finding> {
         let text = format!("it is version {version}, and this command is {VERSION}");
         warning(text, "restart the daemon when a short gap suits you")
     };
-    let warnings = report.warnings.iter().map(|text| warning(text, "see `agentsd logs`"));
+    // The checks of the kernel speak of its gaps, and have the cures.
+    let warnings = report.warnings.iter().filter(|text| !text.starts_with(GAP));
+    let warnings = warnings.map(|text| warning(text, "see `agentsd logs`"));
     [running].into_iter().chain(warnings).collect()
 }
 

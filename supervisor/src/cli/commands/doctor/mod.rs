@@ -2,8 +2,10 @@
 //!
 //! A check is a function from [`Facts`] to its findings, and a line in [`CHECKS`].
 
+mod confinement;
 mod daemon;
 mod files;
+mod grants;
 mod machine;
 
 use std::path::PathBuf;
@@ -29,6 +31,13 @@ const CHECKS: &[(&str, Check)] = &[
     ("workspaces", files::workspaces),
     ("disk", machine::disk),
     ("openat2", machine::openat2),
+    ("namespaces", confinement::namespaces),
+    ("landlock", confinement::landlock),
+    ("seccomp", confinement::seccomp),
+    ("limits", confinement::limits),
+    ("user", confinement::user),
+    ("sandbox", grants::sandbox),
+    ("hidden files", grants::hidden_files),
     ("time zones", machine::time_zones),
     ("descriptors", machine::descriptors),
     ("daemon", daemon::daemon),

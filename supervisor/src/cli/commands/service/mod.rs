@@ -1,5 +1,6 @@
 //! `agentsd service`
 
+mod apparmor;
 mod files;
 mod install;
 mod manager;
@@ -31,6 +32,8 @@ enum Action {
     Uninstall,
     /// Print the service unit that `install` would write
     Show,
+    /// Print the AppArmor profile that lets this program build sandboxes on Ubuntu 24.04 and later
+    Apparmor,
 }
 
 /// Whose service it is.
@@ -42,13 +45,17 @@ enum Scope {
 
 pub fn run(Args { action, user }: Args, context: &Context) -> Outcome {
     let scope = if user { Scope::User } else { Scope::System };
-    let home = home(scope, context)?;
+    let home = || home(scope, context);
     match action {
-        Action::Install => install::run(&Manager::reach(scope)?, &home),
-        Action::Uninstall => uninstall::run(&Manager::reach(scope)?, &home),
+        Action::Install => home().and_then(|home| install::run(&Manager::reach(scope)?, &home)),
+        Action::Uninstall => home().and_then(|home| uninstall::run(&Manager::reach(scope)?, &home)),
         Action::Show => {
             let program = program::Program::for_service(scope)?;
-            output::print_bytes(units::service(scope, &program.path, &home).as_bytes())
+            output::print_bytes(units::service(scope, &program.path, &home()?).as_bytes())
+        }
+        Action::Apparmor => {
+            let own = program::Program::for_service(Scope::User)?;
+            output::print_bytes(apparmor::profile(&own.path).as_bytes())
         }
     }
 }
