@@ -24,7 +24,8 @@ const SMALL_FILE: u64 = MIB as u64;
 pub fn encoding(label: Option<&str>) -> Result<Option<Encoding>> {
     let Some(label) = label.filter(|label| !label.is_empty()) else { return Ok(None) };
     // Python and iconv spell many of them with other dashes than the web does.
-    let spellings = [label.to_owned(), label.replace('_', "-"), label.replace(['_', '-'], "")];
+    let dashed = label.replace('_', "-").replace("-16-", "-16");
+    let spellings = [label.to_owned(), dashed, label.replace(['_', '-'], "")];
     let known = |label: String| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
     spellings.into_iter().find_map(known).map(Some).ok_or_else(|| {
         Error::invalid(format!(
