@@ -8,7 +8,7 @@ use agentsd_runtime::syscalls::fs;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use crate::rig::{Rig, denied, fails, reading};
+use crate::rig::{Rig, denied, fails, globbing, reading, searching};
 
 #[tokio::test]
 async fn nothing_outside_is_reached_by_any_spelling() {
@@ -120,6 +120,7 @@ async fn a_folder_swapped_with_a_link_never_yields_a_byte_from_outside() {
     let mut rig = Rig::new().await;
     rig.put("work/folder/a", "inside");
     rig.put("outside/a", "secret");
+    rig.put("outside/only-outside", "secret");
     rig.link("work/link", "../outside");
     let (folder, link) = (rig.at("work/folder"), rig.at("work/link"));
     let done = Arc::new(AtomicBool::new(false));
@@ -144,6 +145,12 @@ async fn a_folder_swapped_with_a_link_never_yields_a_byte_from_outside() {
         if (served + refused) % 8 == 0 {
             let _ = rig.write("folder/a", "inside").await;
         }
+    }
+    for _ in 0..200 {
+        let (lines, _) = rig.stream(searching(".", "")).await.unwrap();
+        assert!(lines.iter().all(|line| line.text == "inside"), "{lines:?}");
+        let (found, _) = rig.stream(globbing(".", "**/only-outside")).await.unwrap();
+        assert_eq!(found, []);
     }
     done.store(true, Ordering::Relaxed);
     swapper.join().unwrap();

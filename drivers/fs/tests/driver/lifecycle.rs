@@ -10,7 +10,10 @@ use agentsd_runtime::wire::{Frame, Payload};
 use agentsd_runtime::{Any, Code};
 use tokio::process::Command;
 
-use crate::rig::{DRIVER, PATIENCE, Rig, appending, reading, skip, uploading, writing};
+use crate::rig::{
+    DRIVER, PATIENCE, Rig, appending, globbing, reading, searching, skip, until, uploading,
+    viewing, writing,
+};
 
 #[tokio::test]
 async fn a_setting_is_refused_by_name() {
@@ -89,4 +92,59 @@ async fn a_file_that_hangs_delays_only_its_own_calls_and_the_drain() {
     }
     drop(hang);
     rig.probe.answer(drain).await.unwrap();
+}
+
+#[tokio::test]
+async fn walks_that_hang_delay_no_small_call_no_other_agent_and_no_drain() {
+    let mut rig = Rig::new().await;
+    let Some(_hang) = hang_a_folder(&mut rig).await else {
+        return skip("a walk that hangs", "run the tests as root, with /dev/fuse and unshare");
+    };
+    rig.put("work/sound/a", "a");
+    // Far more walks than there are threads of any kind.
+    let mut stuck = Vec::new();
+    for _ in 0..150 {
+        stuck.extend([rig.begin(globbing(".", "hung/*")), rig.begin(searching(".", "absent"))]);
+    }
+    let threads = format!("/proc/{}/task", rig.probe.child.id().unwrap());
+    let is_stuck = |thread: &String| {
+        std::fs::read_to_string(format!("{threads}/{thread}/stat"))
+            .is_ok_and(|it| it.contains(") D "))
+    };
+    until(|| rig.names_in(&threads).into_iter().filter(is_stuck).count() >= 16).await;
+
+    rig.probe.control(control::PING).await.unwrap();
+    rig.write("sound/a", "b").await.unwrap();
+    assert_eq!(rig.read("sound/a").await.unwrap(), "b");
+    assert_eq!(rig.call(viewing("sound/a")).await.unwrap().text, "1\tb\n");
+    assert_eq!(rig.list("sound").await.unwrap(), ["a"]);
+    rig.caller.agent = "neighbour".into();
+    assert_eq!(rig.call(searching("sound", "b")).await.unwrap().matches, 1);
+
+    rig.probe.control(control::DRAIN).await.unwrap();
+    for id in stuck {
+        assert_eq!(rig.probe.answer(id).await.unwrap_err().code, Code::Moved);
+    }
+}
+
+#[tokio::test]
+async fn readers_that_stall_hold_no_thread() {
+    let mut rig = Rig::new().await;
+    rig.put_many((0..40).map(|n| format!("work/{n}")), "line\n");
+    rig.put("large", vec![0; MIB]);
+    rig.caller.grant.read.push(rig.at("large").into());
+    rig.caller.window = Some(1);
+    let large = fs::Read { stream: Some(true), ..reading("../large") };
+    for _ in 0..70 {
+        let ids = [
+            rig.begin(globbing(".", "*")),
+            rig.begin(searching(".", "line")),
+            rig.begin(large.clone()),
+        ];
+        for id in ids {
+            assert!(matches!(rig.probe.next_of(id).await.unwrap(), Frame::Item { .. }));
+        }
+    }
+    assert_eq!(rig.call(searching(".", "line")).await.unwrap().matches, 40);
+    assert_eq!(rig.call(large).await.unwrap().size, MIB as u64);
 }

@@ -6,10 +6,12 @@ use agentsd_runtime::syscalls::fs;
 use agentsd_runtime::wire::Frame;
 use agentsd_runtime::wire::limits::{MIB, RESULT_DATA};
 use agentsd_runtime::{Any, Code, Result};
-use rustix::fs::{CWD, FileType, Mode, mknodat};
 use rustix::io::Errno;
 
-use crate::rig::{Rig, appending, fails, pattern, reading};
+use crate::rig::{
+    Rig, appending, consuming, expanding, fails, globbing, patching, pattern, reading, searching,
+    viewing,
+};
 
 fn streaming(path: &str) -> fs::Read {
     fs::Read { stream: Some(true), ..reading(path) }
@@ -79,11 +81,17 @@ async fn what_is_no_file_is_refused_at_once() {
     let mut rig = Rig::new().await;
     rig.put("work/a", "a");
     rig.read("a").await.unwrap();
-    mknodat(CWD, rig.at("work/fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    rig.fifo("work/fifo");
     assert!(fails(rig.read("fifo").await, Code::Invalid, Errno::INVAL).contains("FIFO"));
     fails(rig.call(streaming("fifo")).await, Code::Invalid, Errno::INVAL);
     fails(rig.write("fifo", "a").await, Code::Invalid, Errno::INVAL);
     fails(rig.call(appending("fifo", "a")).await, Code::Invalid, Errno::INVAL);
+    fails(rig.call(viewing("fifo")).await, Code::Invalid, Errno::INVAL);
+    fails(rig.call(searching("fifo", "a")).await, Code::Invalid, Errno::INVAL);
+    fails(rig.call(patching("fifo", "a", "b")).await, Code::Invalid, Errno::INVAL);
+    fails(rig.call(expanding("{{file:fifo:1:1}}")).await, Code::Invalid, Errno::INVAL);
+    fails(rig.call(consuming("fifo")).await, Code::Invalid, Errno::INVAL);
+    fails(rig.call(globbing("fifo", "*")).await, Code::Io, Errno::NOTDIR);
     fails(rig.list("fifo").await, Code::Io, Errno::NOTDIR);
     fails(rig.read(".").await, Code::Io, Errno::ISDIR);
     fails(rig.read("a/").await, Code::Io, Errno::NOTDIR);
@@ -97,6 +105,10 @@ async fn a_huge_file_is_refused_whole_and_served_in_parts() {
     let file = std::fs::File::create(rig.at("work/huge")).unwrap();
     file.write_all_at(b"end", size - 3).unwrap();
     assert!(fails(rig.read("huge").await, Code::TooLarge, Errno::FBIG).contains("`stream`"));
+    fails(rig.call(patching("huge", "end", "")).await, Code::TooLarge, Errno::FBIG);
+    fails(rig.call(consuming("huge")).await, Code::TooLarge, Errno::FBIG);
+    assert!(fails(rig.call(viewing("huge")).await, Code::Invalid, Errno::INVAL).contains("binary"));
+    assert_eq!(rig.call(searching("huge", "end")).await.unwrap().matches, 0);
     let tail = rig.call(fs::Read { offset: Some(size - 3), ..reading("huge") }).await.unwrap();
     assert_eq!(tail, fs::Contents { data: Some("end".into()), size });
 

@@ -10,6 +10,7 @@ use agentsd_runtime::driver::{Caller, Probe};
 use agentsd_runtime::syscalls::{Syscall, fs};
 use agentsd_runtime::wire::{Frame, Payload};
 use agentsd_runtime::{Any, Code, Error, Grant, Result};
+use rustix::fs::{CWD, FileType, Mode, mknodat};
 use rustix::io::Errno;
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -22,6 +23,11 @@ pub struct Rig {
     pub caller: Caller,
     top: PathBuf,
     _scratch: TempDir,
+}
+
+pub enum Step<S: Syscall> {
+    Item(S::Item, Any),
+    End(S::Output),
 }
 
 impl Rig {
@@ -61,6 +67,23 @@ impl Rig {
 
     pub fn link(&self, path: &str, target: impl AsRef<Path>) {
         symlink(target, self.with_folder(path)).unwrap();
+    }
+
+    pub fn fifo(&self, path: &str) {
+        mknodat(CWD, self.with_folder(path), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    }
+
+    /// Puts `data` under each of `paths`. Links are far cheaper to make than files.
+    pub fn put_many(&self, paths: impl IntoIterator<Item = String>, data: &str) {
+        let mut seed = PathBuf::new();
+        for (index, path) in paths.into_iter().enumerate() {
+            if index % 1000 == 0 {
+                self.put(&path, data);
+                seed = self.at(path);
+            } else if std::fs::hard_link(&seed, self.at(&path)).is_err() {
+                self.put(path, data);
+            }
+        }
     }
 
     pub fn chmod(&self, path: &str, mode: u32) {
@@ -158,12 +181,89 @@ impl Rig {
         Ok(self.probe.answer(id).await?.decode::<fs::Written>()?.written)
     }
 
+    /// The next item of stream `id` with its cursor, or else its result.
+    pub async fn step<S: Syscall>(&mut self, id: u64) -> Result<Step<S>> {
+        match self.probe.next_of(id).await? {
+            Frame::Item { value, cursor, .. } => {
+                self.probe.send(Frame::More { id, count: 1 });
+                Ok(Step::Item(value.decode()?, cursor.unwrap().decode()?))
+            }
+            Frame::Answer { result, .. } => Ok(Step::End(result?.decode()?)),
+            frame => panic!("unexpected {frame:?}"),
+        }
+    }
+
+    pub async fn rest<S: Syscall>(&mut self, id: u64) -> Result<(Vec<S::Item>, S::Output)> {
+        let mut items = Vec::new();
+        loop {
+            match self.step::<S>(id).await? {
+                Step::Item(item, _) => items.push(item),
+                Step::End(result) => return Ok((items, result)),
+            }
+        }
+    }
+
+    pub async fn stream<S: Syscall>(&mut self, args: S) -> Result<(Vec<S::Item>, S::Output)> {
+        let id = self.begin(args);
+        self.rest::<S>(id).await
+    }
+
+    /// Takes each item from a repeat of its own, which has only the last one's cursor to go by.
+    pub async fn stream_in_repeats<S: Syscall + Clone>(
+        &mut self,
+        args: S,
+    ) -> (Vec<S::Item>, S::Output) {
+        let mut items = Vec::new();
+        loop {
+            let id = self.begin(args.clone());
+            match self.step::<S>(id).await.unwrap() {
+                Step::Item(item, cursor) => {
+                    items.push(item);
+                    (self.caller.repeats, self.caller.cursor) = (1, Some(cursor));
+                    self.probe.send(Frame::Cancel { id });
+                    let _ = self.probe.answer(id).await;
+                }
+                Step::End(result) => {
+                    (self.caller.repeats, self.caller.cursor) = (0, None);
+                    return (items, result);
+                }
+            }
+        }
+    }
+
+    /// An absolute path from the driver, relative to the workspace.
+    pub fn short(&self, path: &Path) -> String {
+        path.strip_prefix(self.at("work")).unwrap().display().to_string()
+    }
+
+    /// Root with no capabilities is held to permissions like anyone else.
+    pub async fn hold_to_permissions(&mut self) -> bool {
+        let plainly = |program| {
+            let mut command = Command::new("setpriv");
+            command.args(["--bounding-set=-all", "--inh-caps=-all", program]);
+            command
+        };
+        if is_root() {
+            if !plainly("true").status().await.is_ok_and(|status| status.success()) {
+                skip("permissions", "install setpriv, or run the tests as an ordinary user");
+                return false;
+            }
+            self.restart_as(plainly(DRIVER)).await;
+        }
+        true
+    }
+
     /// Every call must deny `path`.
     pub async fn assert_unreachable(&mut self, path: impl AsRef<Path>) {
         denied(self.read(&path).await);
         denied(self.call(fs::Read { stream: Some(true), ..reading(&path) }).await);
         denied(self.stat(&path).await);
         denied(self.list(&path).await);
+        denied(self.call(viewing(&path)).await);
+        denied(self.call(globbing(&path, "**")).await);
+        denied(self.call(searching(&path, "")).await);
+        denied(self.call(fs::Watch { path: path.as_ref().into(), recursive: None }).await);
+        denied(self.call(expanding(format!("{{{{file:{}:1:1}}}}", path.as_ref().display()))).await);
         self.assert_unwritable(&path).await;
     }
 
@@ -172,6 +272,8 @@ impl Rig {
         denied(self.call(appending(&path, "more")).await);
         denied(self.call(uploading(&path)).await);
         denied(self.mkdir(&path).await);
+        denied(self.call(patching(&path, "o", "0")).await);
+        denied(self.call(consuming(&path)).await);
     }
 }
 
@@ -201,6 +303,41 @@ pub fn renaming(from: impl AsRef<Path>, to: impl AsRef<Path>) -> fs::Rename {
     fs::Rename { from: from.as_ref().into(), to: to.as_ref().into(), overwrite: None }
 }
 
+pub fn globbing(path: impl AsRef<Path>, pattern: &str) -> fs::Glob {
+    fs::Glob { path: path.as_ref().into(), pattern: pattern.into(), case_sensitive: None }
+}
+
+pub fn searching(path: impl AsRef<Path>, pattern: &str) -> fs::Grep {
+    fs::Grep { path: path.as_ref().into(), pattern: pattern.into(), ..Default::default() }
+}
+
+pub fn viewing(path: impl AsRef<Path>) -> fs::View {
+    fs::View { path: path.as_ref().into(), ..Default::default() }
+}
+
+pub fn patching(path: impl AsRef<Path>, old: &str, new: &str) -> fs::Patch {
+    fs::Patch { path: path.as_ref().into(), old: old.into(), new: new.into(), encoding: None }
+}
+
+pub fn expanding(text: impl Into<String>) -> fs::Expand {
+    fs::Expand { text: text.into(), base: None }
+}
+
+pub fn consuming(path: impl AsRef<Path>) -> fs::Consume {
+    fs::Consume { path: path.as_ref().into() }
+}
+
+pub fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// The call must end in `code`, with each of `phrases` in its message.
+#[track_caller]
+pub fn refused<T: Debug>(result: Result<T>, code: Code, phrases: &[&str]) {
+    let error = result.unwrap_err();
+    assert!(error.code == code && phrases.iter().all(|it| error.message.contains(it)), "{error}");
+}
+
 /// Returns the message.
 #[track_caller]
 pub fn fails<T: Debug>(result: Result<T>, code: Code, errno: Errno) -> String {
@@ -212,6 +349,15 @@ pub fn fails<T: Debug>(result: Result<T>, code: Code, errno: Errno) -> String {
 #[track_caller]
 pub fn denied<T: Debug>(result: Result<T>) -> String {
     fails(result, Code::Denied, Errno::ACCESS)
+}
+
+pub async fn until(holds: impl Fn() -> bool) {
+    let waiting = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, waiting).await.unwrap();
 }
 
 pub fn is_root() -> bool {

@@ -8,10 +8,9 @@ use agentsd_runtime::wire::Frame;
 use agentsd_runtime::wire::limits::MIB;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 use rustix::io::Errno;
-use tokio::process::Command;
 
 use crate::rig::{
-    DRIVER, Rig, appending, fails, is_root, pattern, reading, skip, uploading, writing,
+    Rig, appending, fails, is_root, patching, pattern, reading, refused, skip, uploading, writing,
 };
 
 #[tokio::test]
@@ -52,10 +51,12 @@ async fn mode_owner_attributes_and_links_survive() {
         }
         let old = rig.metadata(&path);
 
-        for text in ["whole", "uploaded"] {
+        for text in ["whole", "patched", "uploaded"] {
             let inode = rig.metadata(&path).ino();
             if text == "whole" {
                 rig.write(&link, text).await.unwrap();
+            } else if text == "patched" {
+                rig.call(patching(&link, "whole", text)).await.unwrap();
             } else {
                 let upload = rig.begin(uploading(&link));
                 rig.upload(upload, text).await;
@@ -76,18 +77,10 @@ async fn mode_owner_attributes_and_links_survive() {
 #[tokio::test]
 async fn the_files_own_permissions_decide_not_its_folders() {
     let mut rig = Rig::new().await;
+    if !rig.hold_to_permissions().await {
+        return;
+    }
     if is_root() {
-        // Root with no capabilities is held to permissions like anyone else.
-        let plainly = |program| {
-            let mut command = Command::new("setpriv");
-            command.args(["--bounding-set=-all", "--inh-caps=-all", program]);
-            command
-        };
-        if !plainly("true").status().await.is_ok_and(|status| status.success()) {
-            return skip("permissions", "install setpriv, or run the tests as an ordinary user");
-        }
-        rig.restart_as(plainly(DRIVER)).await;
-
         rig.put("work/theirs", "old");
         rig.chmod("work/theirs", 0o666);
         chown(rig.at("work/theirs"), Some(1234), None).unwrap();
@@ -174,4 +167,41 @@ async fn folders_are_made_only_on_request() {
     }
     fails(rig.mkdir("a/b").await, Code::Exists, Errno::EXIST);
     assert!(rig.metadata("work/x/y/z").is_dir());
+}
+
+#[tokio::test]
+async fn no_call_brings_a_file_past_the_grants_limit() {
+    let mut rig = Rig::new().await;
+    rig.grant().limits.max_file_bytes = Some(10);
+    let too_large = |result: agentsd_runtime::Result<()>| {
+        refused(result, Code::TooLarge, &["`limits.max_file_bytes` is 10"]);
+    };
+    too_large(
+        rig.call(fs::Write { parents: Some(true), ..writing("d/a", "0123456789+") })
+            .await
+            .map(drop),
+    );
+    assert!(rig.names_in("work").is_empty());
+
+    rig.write("a", "01234567").await.unwrap();
+    too_large(rig.write("a", "0123456789+").await.map(drop));
+    too_large(rig.call(appending("a", "89+")).await.map(drop));
+    too_large(rig.call(patching("a", "7", "789+")).await.map(drop));
+    for (append, first) in [(None, "0123456789"), (Some(true), "89")] {
+        let upload = rig.begin(fs::Write { append, ..uploading("a") });
+        rig.upload(upload, first).await;
+        rig.upload(upload, "+").await;
+        too_large(rig.probe.answer(upload).await.map(drop));
+    }
+    assert_eq!(rig.text("work/a"), "01234567");
+
+    let appends = [(); 5].map(|()| rig.begin(appending("a", "x")));
+    for (index, id) in appends.into_iter().enumerate() {
+        assert_eq!(rig.probe.answer(id).await.is_ok(), index < 2);
+    }
+    assert_eq!(rig.text("work/a"), "01234567xx");
+
+    rig.put("work/large", "past the limit already");
+    rig.call(patching("large", "already", "still")).await.unwrap();
+    too_large(rig.call(patching("large", "still", "further")).await.map(drop));
 }
