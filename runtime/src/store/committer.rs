@@ -1,9 +1,10 @@
 //! Group commit: the writes that arrive during one commit make up the next.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use redb::{Database, WriteTransaction};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::file::begin_write;
 use super::handle::{Handle, closed};
@@ -30,6 +31,7 @@ pub(super) struct Committer {
     /// Bounded by `room`.
     queue: mpsc::UnboundedSender<(Write, Waiter)>,
     room: Arc<Semaphore>,
+    is_finishing: Arc<AtomicBool>,
     thread: Workers,
 }
 
@@ -48,28 +50,31 @@ impl Committer {
         let (queue, queued) = mpsc::unbounded_channel();
         let thread = Workers::new(1);
         tokio::spawn(commit_batches(queued, thread.clone(), handle, Pruner::new(answered)));
-        Self { queue, room: Arc::new(Semaphore::new(QUEUE_BYTES as usize)), thread }
+        let room = Arc::new(Semaphore::new(QUEUE_BYTES as usize));
+        Self { queue, room, is_finishing: Arc::default(), thread }
     }
 
     /// Takes its place in the queue before it first waits.
     pub async fn submit(&self, key: Option<CallKey>, bytes: usize, job: Job) -> Result<Vec<u8>> {
         let bytes = u32::try_from(bytes + OVERHEAD_BYTES).unwrap_or(u32::MAX);
-        let room = self.room.clone().try_acquire_many_owned(bytes).map_err(|why| match why {
-            TryAcquireError::Closed => closed(),
-            TryAcquireError::NoPermits => Error::busy(format!(
+        if self.is_finishing.load(Relaxed) {
+            return Err(closed());
+        }
+        let room = self.room.clone().try_acquire_many_owned(bytes).map_err(|_| {
+            Error::busy(format!(
                 "{} MiB of writes are waiting for the disk, which is the limit; try again shortly",
                 QUEUE_BYTES >> 20
-            )),
+            ))
         })?;
         let (reply, result) = oneshot::channel();
         self.queue.send((Write { key, job }, Waiter { reply, room })).map_err(|_| closed())?;
         result.await.unwrap_or_else(|_| Err(Error::internal("a commit panicked; see the log")))
     }
 
-    /// Waits until the queue is empty, and takes no more.
+    /// Takes no more, and waits until the queue is empty.
     pub async fn finish(&self) {
-        let _all_room = self.room.acquire_many(QUEUE_BYTES).await;
-        self.room.close();
+        self.is_finishing.store(true, Relaxed);
+        drop(self.room.acquire_many(QUEUE_BYTES).await);
     }
 
     pub fn is_wedged(&self) -> bool {

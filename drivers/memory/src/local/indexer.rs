@@ -30,8 +30,8 @@ struct Shared {
     alarm: Alarm,
     planner: Workers,
     searchers: Workers,
-    /// How the last round of upkeep went.
-    rounds: watch::Sender<Result<()>>,
+    /// How upkeep fared last. It changes with each flush, for the searches that wait.
+    progress: watch::Sender<Result<()>>,
 }
 
 /// Tells a search's thread when its caller has gone.
@@ -47,9 +47,9 @@ impl Drop for Interest {
 impl Indexer {
     pub fn spawn(store: Store) -> Result<Self> {
         let (planner, searchers) = (Workers::new(1), Workers::new(SEARCHERS));
-        let (alarm, rounds) = (Alarm::new()?, watch::Sender::new(Ok(())));
+        let (alarm, progress) = (Alarm::new()?, watch::Sender::new(Ok(())));
         let indexer =
-            Self(Arc::new(Shared { store, alarm: alarm.clone(), planner, searchers, rounds }));
+            Self(Arc::new(Shared { store, alarm: alarm.clone(), planner, searchers, progress }));
         let running = indexer.clone();
         tokio::spawn(alarm.run(move || running.clone().upkeep()));
         Ok(indexer)
@@ -63,8 +63,8 @@ impl Indexer {
     pub async fn search(&self, scope: Vec<u8>, question: Question) -> Result<Vec<Hit>> {
         let interest = Interest::default();
         let inquiry = Arc::new(Inquiry { scope, question, abandoned: interest.0.clone() });
-        let (mut rounds, mut awaited) = (self.0.rounds.subscribe(), None);
-        let mut last_round = Ok(());
+        let (mut progress, mut awaited) = (self.0.progress.subscribe(), None);
+        let mut last_upkeep = Ok(());
         loop {
             let inquiry = inquiry.clone();
             let search = move |snapshot: &_| index::search(snapshot, &inquiry, awaited, now());
@@ -72,12 +72,12 @@ impl Indexer {
                 Answer::Found(hits) => return Ok(hits),
                 // Only up to where the journal ended at first, or steady writes would starve it.
                 Answer::Behind { journal_end } => awaited = awaited.or(Some(journal_end)),
-                Answer::Backfilling => last_round?,
+                Answer::Backfilling => last_upkeep?,
             }
             self.0.alarm.ring_by(0.0);
-            let _never_closed = rounds.changed().await;
-            last_round = rounds.borrow_and_update().clone();
-            if last_round.is_err() {
+            let _never_closed = progress.changed().await;
+            last_upkeep = progress.borrow_and_update().clone();
+            if last_upkeep.is_err() {
                 // As on a full disk. Reading the whole journal is slow, but it is right.
                 awaited = Some(0);
             }
@@ -86,8 +86,12 @@ impl Indexer {
 
     async fn upkeep(self) -> Result<Option<f64>> {
         let has_more = self.round().await;
-        let _earlier = self.0.rounds.send_replace(has_more.clone().map(drop));
+        self.report(has_more.clone().map(drop));
         Ok(has_more?.then_some(0.0))
+    }
+
+    fn report(&self, outcome: Result<()>) {
+        self.0.progress.send_modify(|last| *last = outcome);
     }
 
     /// Gives each scope that has work a turn, and says whether there is more.
@@ -108,6 +112,7 @@ impl Indexer {
                     .await?;
             }
             has_more |= self.step(&scope, index::plan_flush).await? | is_backfilling;
+            self.report(Ok(()));
             let mut chores = 1;
             while self.step(&scope, index::plan_chore).await? {
                 if chores == CHORES_PER_FLUSH {
@@ -121,7 +126,7 @@ impl Indexer {
     }
 
     /// Works a change out on a snapshot, so that writes wait only while its rows are put in. Says
-    /// whether it left work of its kind.
+    /// whether another step should follow at once.
     async fn step(&self, scope: &[u8], plan: Plan) -> Result<bool> {
         let (store, scope) = (&self.0.store, scope.to_vec());
         let planned = store.read_on(&self.0.planner, move |snapshot| plan(snapshot, &scope, &PACE));

@@ -70,6 +70,10 @@ pub fn fold(word: &str, out: &mut String) {
         out.push_str(word);
         return out[start..].make_ascii_lowercase();
     }
+    // The common ideographs have one spelling, and normalizing is slow.
+    if word.chars().all(|c| matches!(c, '\u{4e00}'..='\u{9fff}')) {
+        return out.push_str(word);
+    }
     let plain = word.nfkd().flat_map(char::to_lowercase).filter(|&c| !is_ignored(c));
     for c in plain.nfc() {
         // Unicode takes these for letters of their own, but people type them plainly.

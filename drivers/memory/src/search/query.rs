@@ -1,5 +1,6 @@
 //! The terms that a search asks for. Nothing in a query is syntax.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use agentsd_runtime::{Error, Result};
@@ -14,8 +15,9 @@ pub struct Query {
     /// Each once, in the order of their bytes, with how often the query has it.
     terms: Vec<(String, u32)>,
     places: HashMap<String, usize>,
-    /// By first byte: whether a term starts so. This spares most words their stemming.
-    initials: [bool; 256],
+    /// By a word's first byte: the second bytes, as bits, with which it could have one of the terms.
+    /// This spares most words their stemming.
+    openings: [u32; 256],
 }
 
 impl Query {
@@ -37,10 +39,14 @@ impl Query {
             )));
         }
         terms.sort_unstable();
-        let mut initials = [false; 256];
-        terms.iter().for_each(|(term, _)| initials[initial(term)] = true);
+        let mut openings = [0; 256];
+        for (term, _) in &terms {
+            let (first, second) = opening(term);
+            // A stem differs from its word in its last two letters at most, as `die` from `dying`.
+            openings[first] |= if term.len() < 4 { u32::MAX } else { second };
+        }
         let places = terms.iter().map(|(term, _)| term.clone()).zip(0..).collect();
-        Ok(Self { terms, places, initials })
+        Ok(Self { terms, places, openings })
     }
 
     /// Elsewhere a term is known by its *place* in this list.
@@ -53,13 +59,14 @@ impl Query {
     }
 
     pub(super) fn place_of(&self, token: &Token<'_>) -> Option<usize> {
-        self.initials[initial(token.word)].then(|| self.places.get(&*token.term()).copied())?
+        let (first, second) = opening(token.word);
+        (self.openings[first] & second != 0).then(|| self.places.get(&*token.term()).copied())?
     }
 
     /// Reads a document that no index holds. Gives its length, and by place the terms that it
     /// has, with their counts.
     pub fn look_in(&self, key: &str, text: &str) -> (u32, Vec<(usize, u32)>) {
-        let mut counts = std::collections::BTreeMap::new();
+        let mut counts = BTreeMap::new();
         let length = tokens_of_document(key, text, |token| {
             if let Some(place) = self.place_of(token) {
                 *counts.entry(place).or_default() += 1;
@@ -69,13 +76,27 @@ impl Query {
     }
 }
 
-fn initial(word: &str) -> usize {
-    word.bytes().next().unwrap_or_default().into()
+fn opening(word: &str) -> (usize, u32) {
+    let byte = |at: usize| word.as_bytes().get(at).copied().unwrap_or_default();
+    (byte(0).into(), 1 << (byte(1) % 32))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_word_finds_itself() {
+        let endings = "ying ies ied ed ing y ly bility bly ational ization ency s 's e ful";
+        let endings = || endings.split(' ').chain([""]);
+        for start in ["a", "d", "y", "o", "sk", "ey", "by", "ho", "id", "poss", "é"] {
+            for (first, second) in endings().flat_map(|first| endings().map(move |it| (first, it)))
+            {
+                let word = [start, first, second].concat();
+                assert_eq!(Query::parse(&word).unwrap().look_in("", &word).1, [(0, 1)], "{word}");
+            }
+        }
+    }
 
     #[test]
     fn what_a_query_asks_for() {

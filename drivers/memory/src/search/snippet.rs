@@ -26,11 +26,13 @@ pub fn snippet(text: &str, query: &Query, ranking: &Ranking) -> String {
         surround(text, best_matches(text, query, ranking.weights()))
     };
     let mut line = String::with_capacity(shown.len() + 2 * '…'.len_utf8());
-    let words = text[shown.clone()].split(|c: char| c.is_whitespace() || c.is_control());
     line.extend((shown.start > 0).then_some('…'));
-    for (index, word) in words.filter(|word| !word.is_empty()).enumerate() {
-        line.extend((index > 0).then_some(' '));
-        line.push_str(word);
+    let passage = text[shown.clone()].trim();
+    if passage.bytes().all(|byte| matches!(byte, b' '..=b'~')) && !passage.contains("  ") {
+        line.push_str(passage);
+    } else {
+        let words = passage.split(|c: char| c.is_whitespace() || c.is_control());
+        line.push_str(&Vec::from_iter(words.filter(|word| !word.is_empty())).join(" "));
     }
     line.extend((shown.end < text.len()).then_some('…'));
     line

@@ -92,16 +92,10 @@ impl<V: FnMut(&Token<'_>) -> ControlFlow<()>> Scanner<'_, V> {
 
     fn spaced_word(&mut self) -> ControlFlow<()> {
         let start = self.at;
-        loop {
-            self.at += self.length_of(|kind| matches!(kind, Kind::Spaced | Kind::Mark));
-            let Some(joiner) = self.joiner() else { break };
-            self.at += joiner.len_utf8();
+        if !self.take_plain_word() {
+            self.take_any_word();
         }
         let span = start..self.at;
-        self.fold(span.clone());
-        if self.word.ends_with("'s") {
-            self.word.truncate(self.word.len() - 2);
-        }
         let suffix = match self.text.as_bytes()[self.at..] {
             [b'+', b'+', ..] => "++",
             [b'#', ..] if self.word.len() == 1 => "#",
@@ -118,6 +112,35 @@ impl<V: FnMut(&Token<'_>) -> ControlFlow<()>> Scanner<'_, V> {
         }
         self.word.push_str(suffix);
         self.emit(Role::Overlay, start..self.at + suffix.len())
+    }
+
+    /// Most words are ASCII with a space behind them, and need none of the rules.
+    fn take_plain_word(&mut self) -> bool {
+        self.word.clear();
+        for &byte in self.text.as_bytes()[self.at..].iter().take(LONGEST_WORD) {
+            if byte == b' ' {
+                self.at += self.word.len();
+                return true;
+            }
+            if !byte.is_ascii_alphanumeric() {
+                break;
+            }
+            self.word.push(byte.to_ascii_lowercase().into());
+        }
+        false
+    }
+
+    fn take_any_word(&mut self) {
+        let start = self.at;
+        loop {
+            self.at += self.length_of(|kind| matches!(kind, Kind::Spaced | Kind::Mark));
+            let Some(joiner) = self.joiner() else { break };
+            self.at += joiner.len_utf8();
+        }
+        self.fold(start..self.at);
+        if self.word.ends_with("'s") {
+            self.word.truncate(self.word.len() - 2);
+        }
     }
 
     /// The next character, if the word goes on behind it: `10.0.0.1` and `we've` are one word each,

@@ -60,9 +60,7 @@ impl Batch {
             tally.add(length);
         }
         self.terms.numbers = HashTable::new();
-        let mut order = Vec::from_iter(0..small(self.lists.len()));
-        order.sort_unstable_by_key(|&term| self.terms.spellings.get(term));
-        for term in order {
+        for term in self.terms.spellings.in_order() {
             writer.begin(self.terms.spellings.get(term));
             let first = &self.links[self.lists[term as usize][0] as usize];
             let next = |link: &&Link| (link.next > 0).then(|| &self.links[link.next as usize]);
@@ -117,6 +115,18 @@ impl Spellings {
     fn get(&self, number: u32) -> &[u8] {
         let start = number.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
         &self.bytes[start as usize..self.ends[number as usize] as usize]
+    }
+
+    fn in_order(&self) -> impl Iterator<Item = u32> {
+        // The first bytes decide most comparisons, with no look into scattered memory.
+        let opening =
+            |word: &[u8]| u32::from_be_bytes([0, 1, 2, 3].map(|at| *word.get(at).unwrap_or(&0)));
+        let numbers = 0..small(self.ends.len());
+        let mut order = Vec::from_iter(numbers.map(|number| (opening(self.get(number)), number)));
+        order.sort_unstable_by(|one, other| {
+            one.0.cmp(&other.0).then_with(|| self.get(one.1).cmp(self.get(other.1)))
+        });
+        order.into_iter().map(|(_, number)| number)
     }
 
     fn push(&mut self, word: &[u8]) -> u32 {

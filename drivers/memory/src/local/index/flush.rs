@@ -61,6 +61,5 @@ pub fn plan_flush(
         manifest.segments.push(new);
     }
     rows.extend(segments.into_iter().chain(copy).flat_map(Segment::into_pages));
-    manifest.consider_merging();
     Ok(Some(Change { scope: scope.to_vec(), manifest, rows, discarded: Vec::new(), has_more }))
 }

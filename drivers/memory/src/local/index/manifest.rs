@@ -9,11 +9,13 @@ use serde_bytes::ByteBuf;
 
 use super::{Bytes, CHORES, MANIFESTS};
 
-/// A segment is merged once the younger ones are so many times its size. Each posting is then
-/// rewritten once for each fourfold growth of the scope.
-const GROWTH: u64 = 3;
+/// A segment is merged once the younger ones reach this percentage of its size. While writes pour
+/// in, a posting is rewritten once for each fourfold growth of its scope.
+const GROWTH_WHEN_BUSY: u64 = 300;
+/// With time to spare, merging goes further, since every segment costs each search a lookup.
+const GROWTH_WHEN_IDLE: u64 = 25;
 /// A smaller segment counts as this large: it costs a search as much, and a merge next to nothing.
-const SMALLEST_BYTES: u64 = 32 * 1024;
+const SMALLEST_BYTES: u64 = 16 * 1024;
 /// A segment is rewritten once one part in so many is dead.
 const DEAD_SHARE: u64 = 3;
 
@@ -93,9 +95,10 @@ impl Manifest {
     }
 
     /// Begins a merge, if one is due and none is under way.
-    pub fn consider_merging(&mut self) {
+    pub fn consider_merging(&mut self, is_idle: bool) {
+        let growth = if is_idle { GROWTH_WHEN_IDLE } else { GROWTH_WHEN_BUSY };
         if self.merge.is_none()
-            && let Some(inputs) = due_for_merging(&self.segments)
+            && let Some(inputs) = due_for_merging(&self.segments, growth)
         {
             let output = self.new_segment(self.segments[inputs.end - 1].end);
             self.merge = Some(Merge { inputs, output, term: ByteBuf::new(), doc: 0 });
@@ -103,12 +106,12 @@ impl Manifest {
     }
 }
 
-fn due_for_merging(segments: &[Summary]) -> Option<Range<usize>> {
+fn due_for_merging(segments: &[Summary], growth: u64) -> Option<Range<usize>> {
     let size = |segment: &Summary| segment.bytes.max(SMALLEST_BYTES);
     let mut younger: u64 = segments.iter().map(size).sum();
     segments.iter().enumerate().find_map(|(place, segment)| {
         younger -= size(segment);
-        if younger >= GROWTH * size(segment) {
+        if 100 * younger >= growth * size(segment) {
             return Some(place..segments.len());
         }
         (DEAD_SHARE * segment.dead.weight() >= segment.all.weight()).then_some(place..place + 1)

@@ -33,19 +33,12 @@ pub fn plan_chore(
             manifest
                 .discarded
                 .extend(manifest.segments.splice(merge.inputs, output).map(|input| input.id));
-            manifest.consider_merging();
         } else {
             manifest.merge = Some(merge);
         }
     }
     let discarded = discard_some(&mut manifest.discarded, &table, scope, pace)?;
-    Ok(Some(Change {
-        scope: scope.to_vec(),
-        has_more: manifest.has_chores(),
-        manifest,
-        rows,
-        discarded,
-    }))
+    Ok(Some(Change { scope: scope.to_vec(), manifest, rows, discarded, has_more: false }))
 }
 
 /// Gives the output's next rows, and whether they are its last.

@@ -68,12 +68,13 @@ pub struct Change {
     rows: Vec<Row>,
     /// The first and the last of each stretch of [`SEGMENTS`] to remove.
     discarded: Vec<[Vec<u8>; 2]>,
+    /// It is a flush that left entries for the next.
     has_more: bool,
 }
 
 impl Change {
-    /// Says whether another step of its kind should follow at once.
-    pub fn apply(self, transaction: &WriteTransaction) -> Outcome<bool> {
+    /// Says whether another step should follow at once.
+    pub fn apply(mut self, transaction: &WriteTransaction) -> Outcome<bool> {
         let mut segments = transaction.open_table(SEGMENTS)?;
         for [first, last] in &self.discarded {
             segments.retain_in(&**first..=&**last, |_, _| false)?;
@@ -82,8 +83,10 @@ impl Change {
             segments.insert(&*key, &*value)?;
         }
         journal::trim(transaction, &self.scope, self.manifest.flushed_to)?;
+        let is_idle = journal::end(&transaction.open_table(JOURNAL)?, &self.scope)?.is_none();
+        self.manifest.consider_merging(is_idle);
         self.manifest.save(transaction, &self.scope)?;
-        Ok(self.has_more)
+        Ok(self.has_more || self.manifest.has_chores())
     }
 }
 

@@ -30,7 +30,7 @@ impl World {
         let database = Builder::new().create_with_backend(InMemoryBackend::new()).unwrap();
         let world = Self { database, now: 1000.0 };
         for &table in FORMAT.tables {
-            world.commit(|transaction| Ok(drop(transaction.open_table(table)?)));
+            world.commit(|transaction| Ok(transaction.open_table(table).map(drop)?));
         }
         world
     }
@@ -50,10 +50,10 @@ impl World {
         key: &str,
         text: &str,
         ttl: Option<f64>,
-    ) {
+    ) -> Outcome<()> {
         let value = if text.is_empty() { Payload::of(&7) } else { Payload::of(text) };
         let put = Put { key: key.into(), value, if_version: None, ttl };
-        tables::write(transaction, &[scope, key.as_bytes()].concat(), &put, self.now).unwrap();
+        tables::write(transaction, &[scope, key.as_bytes()].concat(), &put, self.now).map(drop)
     }
 
     fn step(&self, scope: &[u8], flush: bool, pace: &Pace) -> bool {
@@ -111,9 +111,7 @@ fn scores_follow_the_formula_through_any_history() {
                     let text =
                         if random.u8(..4) == 0 { String::new() } else { some_words(random, 50) };
                     let ttl = (random.u8(..4) == 0).then(|| 20.0 * random.f64());
-                    world.commit(|transaction| {
-                        Ok(world.write(transaction, scope, &key, &text, ttl))
-                    });
+                    world.commit(|transaction| world.write(transaction, scope, &key, &text, ttl));
                     notes.insert(key, (text, world.now + ttl.unwrap_or(f64::INFINITY)));
                 }
                 8 | 9 => {
@@ -170,13 +168,13 @@ fn lists_longer_than_a_block_survive_merges_and_segments_stay_few() {
         world.commit(|transaction| {
             for _ in 0..PAGE_DOCS / 5 {
                 let (key, text) = (some_key(random, 6000), some_words(random, 3) + " w0");
-                world.write(transaction, &scope, &key, &text, None);
+                world.write(transaction, &scope, &key, &text, None)?;
                 oracle.0.insert(key, text);
             }
             Ok(())
         });
         world.settle(&scope, &pace);
-        assert!(world.manifest(&scope).segments.len() <= 8);
+        assert!(world.manifest(&scope).segments.len() <= 3);
         oracle.check("w0 runs w3", "w2/", 1000, &world.search(&scope, "w0 runs w3", "w2/", 1000));
     }
 }
@@ -186,8 +184,8 @@ fn a_long_journal_is_left_to_upkeep_unless_that_has_been_waited_for() {
     for (entries, text) in [(200, "w1".to_owned()), (1, "w1 ".repeat(50_000))] {
         let (world, scope) = (World::new(), own("ada"));
         world.commit(|transaction| {
-            Ok((0..entries)
-                .for_each(|key| world.write(transaction, &scope, &key.to_string(), &text, None)))
+            (0..entries)
+                .try_for_each(|key| world.write(transaction, &scope, &key.to_string(), &text, None))
         });
         let question = || Question { text: "w1".into(), prefix: String::new(), limit: 1 };
         for awaited in [None, Some(entries + 1)] {
@@ -202,7 +200,7 @@ fn a_long_journal_is_left_to_upkeep_unless_that_has_been_waited_for() {
 fn a_value_without_text_is_rewritten_at_no_cost_to_the_index() {
     let (world, scope) = (World::new(), own("ada"));
     for _ in 0..3 {
-        world.commit(|transaction| Ok(world.write(transaction, &scope, "counter", "", None)));
+        world.commit(|transaction| world.write(transaction, &scope, "counter", "", None));
     }
     assert_eq!(world.rows(JOURNAL), 1);
 }
