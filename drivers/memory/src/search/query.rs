@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn every_word_finds_itself() {
-        let endings = "ying ies ied ed ing y ly bility bly ational ization ency s 's e ful";
+        let endings = "ying ies ied ed ing y ly bility bly ational ization ency s ss e ful";
         let endings = || endings.split(' ').chain([""]);
         for start in ["a", "d", "y", "o", "sk", "ey", "by", "ho", "id", "poss", "é"] {
             for (first, second) in endings().flat_map(|first| endings().map(move |it| (first, it)))

@@ -105,7 +105,8 @@ pub async fn launch() -> Probe {
 
 pub async fn launch_ignoring(signal: &str) -> Probe {
     let mut shell = Command::new("sh");
-    shell.args(["-c", r#"trap '' "$1"; exec "$0""#, DRIVER, signal]);
+    // A limit on file size would hit the test's own log too, if that is a file.
+    shell.args(["-c", r#"trap '' "$1"; exec "$0" 2>/dev/null"#, DRIVER, signal]);
     Probe::launch(shell, PATIENCE).await.unwrap()
 }
 
