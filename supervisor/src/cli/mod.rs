@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use commands::{
     approvals, backup, call, check, completions, config, doctor, drill, driver, init, memory,
-    metrics, records, reload, restore, service, status, stop, syscalls, token,
+    metrics, records, reload, restore, service, status, stdio, stop, syscalls, token,
 };
 use context::{Context, block_on};
 use failure::{Failure, Outcome};
@@ -73,6 +73,8 @@ enum Command {
     Call(call::Args),
     /// List, allow or deny the calls that wait for the operator
     Approvals(approvals::Args),
+    /// Carry the wire protocol on standard input and output, as for ssh
+    Stdio(stdio::Args),
     /// List the calls and their arguments
     Syscalls(syscalls::Args),
     /// Replace, restart, stop, start or check a driver
@@ -136,6 +138,7 @@ fn dispatch(command: Command, context: &Context) -> Outcome<ExitCode> {
         Command::Doctor(args) => block_on(doctor::run(args, context)),
         Command::Call(args) => block_on(call::run(args, context)),
         Command::Approvals(args) => block_on(approvals::run(args, context)),
+        Command::Stdio(args) => stdio::run(&args, context),
         Command::Syscalls(args) => block_on(syscalls::run(args, context)),
         Command::Driver(driver::Args::Run { name }) => return driver::become_driver(&name),
         Command::Driver(driver::Args::Check(args)) => block_on(check::run(args)),

@@ -17,6 +17,7 @@ pub mod reload;
 pub mod restore;
 pub mod service;
 pub mod status;
+pub mod stdio;
 pub mod stop;
 pub mod syscalls;
 pub mod token;

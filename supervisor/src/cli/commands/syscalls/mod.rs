@@ -2,8 +2,9 @@
 
 mod reference;
 
-use agentsd_runtime::syscalls::{self, family_of, sys};
+use agentsd_runtime::syscalls::{self, Entry, family_of, sys};
 use agentsd_runtime::wire::{CallSpec, Payload};
+use serde_json::{Value as Json, json};
 
 use crate::cli::context::{Context, query};
 use crate::cli::failure::{Exit, Failure, Outcome};
@@ -15,6 +16,9 @@ pub struct Args {
     /// Print JSON, with the schema of each call's arguments
     #[arg(long)]
     json: bool,
+    /// List this program's own table, and ask no daemon. Its JSON describes results and items too
+    #[arg(long)]
+    built_in: bool,
     /// Print the reference page of the built-in calls
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
@@ -24,8 +28,17 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
     if args.markdown {
         return output::print_bytes(reference::page().as_bytes());
     }
+    if args.built_in && args.json {
+        let calls: Vec<_> = syscalls::all().iter().map(in_full).collect();
+        return output::print_json(&json!({"calls": calls}));
+    }
     // Only the daemon knows the calls of plugins, and of drivers newer than this program.
-    let served = async { query(&context.operator().await?, sys::Syscalls {}).await };
+    let served = async {
+        if args.built_in {
+            return Ok(built_in());
+        }
+        query(&context.operator().await?, sys::Syscalls {}).await
+    };
     let calls = match served.await {
         Ok(calls) => calls,
         Err(Failure { exit: Exit::NoDaemon, .. }) => built_in(),
@@ -42,6 +55,15 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
 
 fn built_in() -> Payload {
     Payload::of(&sys::Calls { calls: syscalls::all().into_iter().map(|row| row.spec).collect() })
+}
+
+/// All that a generator of typed clients needs.
+fn in_full(entry: &Entry) -> Json {
+    let mut call = json::from_payload(&Payload::of(&entry.spec));
+    call["result_schema"] = (entry.result_schema)().into();
+    call["item_schema"] = (entry.item_schema)().into();
+    call["upload_schema"] = (entry.upload_schema)().into();
+    call
 }
 
 fn listing(calls: &[CallSpec]) -> String {
