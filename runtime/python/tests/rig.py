@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-import getpass
 import inspect
 import os
+import pwd
 import shutil
 import signal
 import socket
@@ -119,6 +119,9 @@ class Sshd:
         self.program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
         if not (self.program and shutil.which("ssh")):
             skip("calls over ssh", "install OpenSSH (on Debian, openssh-server)")
+        self.user = pwd.getpwuid(os.geteuid())
+        if self.user.pw_shell.endswith(("/nologin", "/false")):
+            skip("calls over ssh", "run as a user who has a login shell")
         self.folder, self.process = folder, None
         for key in ("host", "key"):
             command = ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key]
@@ -137,7 +140,7 @@ class Sshd:
         options += [f"-oUserKnownHostsFile={self.folder}/known", "-oIdentityAgent=none"]
         # The cheapest, since each test connects.
         options += ["-oKexAlgorithms=curve25519-sha256"]
-        host = f"ssh://{getpass.getuser()}@127.0.0.1:{self.port}"
+        host = f"ssh://{self.user.pw_name}@127.0.0.1:{self.port}"
         usual = {"ssh": host, "ssh_options": options, "ssh_program": str(AGENTSD)}
         return usual | {"home": daemon.home} | more
 
