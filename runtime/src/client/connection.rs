@@ -9,8 +9,11 @@ use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::AbortHandle;
 
+use super::upload::RawUploader;
 use super::{Endpoint, RawCall, Reply};
-use crate::wire::limits::{CLIENT_FRAME, DRIVER_FRAME, FrameLimits, HELLO_DEADLINE, OPEN_CALLS};
+use crate::wire::limits::{
+    CLIENT_FRAME, DRIVER_FRAME, FrameLimits, HELLO_DEADLINE, OPEN_CALLS, STREAM_WINDOW,
+};
 use crate::wire::{self, ClientHello, Frame, FrameReader, Options, Outbox, PROTOCOL, Payload};
 use crate::{Error, Result};
 
@@ -20,6 +23,9 @@ pub(super) const OUTGOING: FrameLimits = FrameLimits {
     values: CLIENT_FRAME.values - 16,
     ..CLIENT_FRAME
 };
+
+/// Enough to keep the socket busy while the next item is made.
+const UPLOADS_QUEUED: usize = 2;
 
 pub(super) struct Connection {
     pub outbox: Outbox<OwnedSemaphorePermit>,
@@ -39,7 +45,15 @@ struct Calls {
 struct Waiter {
     /// Bounded by the call's window.
     replies: mpsc::UnboundedSender<Reply>,
+    /// For the items that the call may upload now.
+    upload_room: Arc<Semaphore>,
     _room: Option<OwnedSemaphorePermit>,
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        self.upload_room.close();
+    }
 }
 
 impl Connection {
@@ -108,6 +122,8 @@ impl Connection {
         args.fits(OUTGOING)?;
         let room = self.room.clone().acquire_owned().await.ok();
         let (sender, replies) = mpsc::unbounded_channel();
+        let uploads = if options.upload_credit { STREAM_WINDOW as usize } else { UPLOADS_QUEUED };
+        let upload_room = Arc::new(Semaphore::new(uploads));
         let id = {
             let mut calls = lock(&self.calls);
             if calls.lost {
@@ -115,12 +131,21 @@ impl Connection {
             }
             calls.last_id += 1;
             let id = calls.last_id;
-            calls.open.insert(id, Waiter { replies: sender, _room: room });
+            calls.open.insert(
+                id,
+                Waiter { replies: sender, upload_room: upload_room.clone(), _room: room },
+            );
             id
         };
         let extra = Some(Payload::of(&options));
         self.outbox.send(Frame::Call { id, name: name.to_owned(), args, extra });
-        Ok(RawCall::new(self, id, replies, options.window.unwrap_or(1)))
+        let uploader = RawUploader {
+            connection: self,
+            id,
+            room: upload_room,
+            needs_credit: options.upload_credit,
+        };
+        Ok(RawCall::new(uploader, replies, options.window.unwrap_or(1)))
     }
 }
 
@@ -142,6 +167,13 @@ async fn deliver(mut frames: FrameReader<OwnedReadHalf>, calls: Arc<Mutex<Calls>
             Ok(Frame::Item { id, value, .. }) => {
                 if let Some(waiter) = lock(&calls).open.get(&id) {
                     let _ = waiter.replies.send(Reply::Item(value));
+                }
+            }
+            Ok(Frame::More { id, count }) => {
+                if let Some(waiter) = lock(&calls).open.get(&id) {
+                    waiter
+                        .upload_room
+                        .add_permits(count.min(STREAM_WINDOW.into()).try_into().unwrap_or(0));
                 }
             }
             Ok(_) => {}

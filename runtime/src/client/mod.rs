@@ -21,6 +21,7 @@
 
 mod connection;
 mod open_call;
+mod upload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use connection::Connection;
 pub use open_call::{OpenCall, RawCall, Reply};
 use tokio::sync::Mutex;
+pub use upload::Uploader;
 
 use crate::Result;
 use crate::syscalls::Syscall;

@@ -1,17 +1,13 @@
 //! A call that has been sent and has not ended.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 
-use super::connection::{Connection, OUTGOING};
+use super::upload::{RawUploader, Uploader};
 use crate::syscalls::Syscall;
 use crate::wire::{Frame, Payload};
 use crate::{Error, Result};
-
-/// Enough to keep the socket busy while the next item is made.
-const UPLOADS_QUEUED: usize = 2;
 
 #[derive(Clone, Debug)]
 pub enum Reply {
@@ -21,24 +17,21 @@ pub enum Reply {
 
 /// An open call whose items and result stay encoded. Dropping it cancels the call.
 pub struct RawCall {
-    connection: Arc<Connection>,
-    id: u64,
+    uploader: RawUploader,
     replies: mpsc::UnboundedReceiver<Reply>,
     window: u64,
     /// Items taken since credit was last sent.
     taken: u64,
-    upload_room: Option<Arc<Semaphore>>,
     answer: Option<Result<Payload>>,
 }
 
 impl RawCall {
     pub(super) fn new(
-        connection: Arc<Connection>,
-        id: u64,
+        uploader: RawUploader,
         replies: mpsc::UnboundedReceiver<Reply>,
         window: u64,
     ) -> Self {
-        Self { connection, id, replies, window, taken: 0, upload_room: None, answer: None }
+        Self { uploader, replies, window, taken: 0, answer: None }
     }
 
     /// The next item, or the answer. After that, the answer again.
@@ -54,7 +47,10 @@ impl RawCall {
                 self.taken += 1;
                 if self.taken >= self.window.div_ceil(2) {
                     let count = std::mem::take(&mut self.taken);
-                    self.connection.outbox.send(Frame::More { id: self.id, count });
+                    self.uploader
+                        .connection
+                        .outbox
+                        .send(Frame::More { id: self.uploader.id, count });
                 }
             }
         }
@@ -72,31 +68,24 @@ impl RawCall {
 
     /// Uploads one item, as fast as the daemon takes them. Fails once the call has failed.
     pub async fn send(&mut self, value: Payload) -> Result<()> {
-        value.fits(OUTGOING)?;
-        if self.replies.is_closed() {
-            loop {
-                if let Reply::Answer(answer) = self.next().await {
-                    return answer.map(drop);
-                }
+        if self.uploader.send(value).await? {
+            return Ok(());
+        }
+        loop {
+            if let Reply::Answer(answer) = self.next().await {
+                return answer.map(drop);
             }
         }
-        let room = self.upload_room.get_or_insert_with(|| Semaphore::new(UPLOADS_QUEUED).into());
-        if let Ok(room) = room.clone().acquire_owned().await {
-            self.connection
-                .outbox
-                .send_with(Frame::Item { id: self.id, value, cursor: None }, room);
-        }
-        Ok(())
     }
 
     /// Says that the upload is complete.
     pub fn end(&self) {
-        self.connection.outbox.send(Frame::End { id: self.id });
+        self.uploader.end();
     }
 
     /// Gives up. The call still ends in one answer.
     pub fn cancel(&self) {
-        self.connection.outbox.send(Frame::Cancel { id: self.id });
+        self.uploader.connection.outbox.send(Frame::Cancel { id: self.uploader.id });
     }
 }
 
@@ -135,6 +124,10 @@ impl<S: Syscall> OpenCall<S> {
     /// See [`RawCall::send`].
     pub async fn send(&mut self, item: S::Upload) -> Result<()> {
         self.raw.send(Payload::of(&item)).await
+    }
+
+    pub fn uploader(&self) -> Uploader<S> {
+        Uploader(self.raw.uploader.clone(), PhantomData)
     }
 
     /// See [`RawCall::end`].

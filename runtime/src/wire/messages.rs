@@ -42,6 +42,9 @@ pub struct Options {
     /// How many items may come before the client sends `more`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window: Option<u64>,
+    /// Whether the client wants `more` for each uploaded item that has left the daemon.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub upload_credit: bool,
 }
 
 /// What the supervisor adds to a call on its way to a driver.

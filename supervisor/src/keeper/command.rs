@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::rc::Rc;
@@ -26,8 +27,9 @@ use super::init::{END, Init};
 use super::input::{self, End, Input};
 use super::output::{Output, Room};
 use super::protocol::Brief;
+use super::proxy::Proxy;
 use super::usage::Usage;
-use super::{descendants, fork, program, proxy};
+use super::{descendants, fork, program};
 use crate::sandbox;
 
 /// How long init may take to end the tree. It may be stopped, or still at its search for masks.
@@ -54,7 +56,7 @@ pub struct Command {
 
 struct Prepared {
     cgroup: Option<OwnedFd>,
-    proxy: Option<proxy::Address>,
+    proxy: Option<Proxy>,
 }
 
 type Reports = FrameReader<DescriptorReader>;
@@ -66,7 +68,7 @@ impl Command {
         let cgroup = brief.cgroup.and_then(|_| descriptors.next());
         let isolated = if brief.grant.sandbox { sandbox::isolate() } else { Ok(()) };
         let prepared = isolated.and_then(|()| {
-            let proxy = descriptors.next().map(|session| proxy::start(&brief.grant, session));
+            let proxy = descriptors.next().map(|session| Proxy::start(&brief.grant, session));
             Ok(Prepared { cgroup, proxy: proxy.transpose()? })
         });
         if !brief.grant.hosts.is_empty() {
@@ -241,7 +243,13 @@ impl Command {
     async fn live(self: Rc<Self>, mut launch: Launch, prepared: Result<Prepared>) {
         let usage = prepared.as_ref().ok().and_then(|it| Usage::watch(it.cgroup.as_ref()?));
         let room = usage.as_ref().map_or(Ok(()), |usage| usage.check_room(&self.brief.agent));
-        let started = async { self.start(&launch, room.and(prepared)?).await }.await;
+        let mut proxy = None;
+        let started = async {
+            let prepared = room.and(prepared)?;
+            proxy = prepared.proxy;
+            self.start(&launch, prepared.cgroup, proxy.as_ref().map(|it| it.address)).await
+        };
+        let started = started.await;
         let _ = self.started.set(started.as_ref().map(drop).map_err(Clone::clone));
         self.changed.notify_waiters();
 
@@ -258,10 +266,17 @@ impl Command {
         }
         let _ = self.exit.set(exit);
         self.changed.notify_waiters();
+        if let Some(proxy) = proxy {
+            proxy.finish().await;
+        }
     }
 
-    async fn start(self: &Rc<Self>, launch: &Launch, prepared: Prepared) -> Result<Reports> {
-        let Prepared { cgroup, proxy } = prepared;
+    async fn start(
+        self: &Rc<Self>,
+        launch: &Launch,
+        cgroup: Option<OwnedFd>,
+        proxy: Option<SocketAddr>,
+    ) -> Result<Reports> {
         let failed = |cause: io::Error| Error::from_io("cannot start the command", cause);
         let (brief, layout) = (&self.brief, &sandbox::survey(&self.brief.grant)?);
         let folder = &program::folder(brief, layout, launch.cwd.as_deref())?;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::net::SocketAddr;
 
 use agentsd_runtime::Grant;
 use agentsd_runtime::syscalls::keeper::Launch;
 
-use super::proxy;
 use crate::sandbox;
 
 /// All that a keeper gets of the daemon's environment.
@@ -34,7 +34,7 @@ const CERTIFICATE_VARIABLES: [&str; 4] =
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
-pub fn of(launch: &Launch, grant: &Grant, proxy: Option<proxy::Address>) -> Environment {
+pub fn of(launch: &Launch, grant: &Grant, proxy: Option<SocketAddr>) -> Environment {
     let mut environment =
         if launch.clear_env { Environment::new() } else { base(launch, grant, proxy) };
     environment.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
@@ -56,7 +56,7 @@ pub fn git_configuration(agent: &str) -> String {
     )
 }
 
-fn base(launch: &Launch, grant: &Grant, proxy: Option<proxy::Address>) -> Environment {
+fn base(launch: &Launch, grant: &Grant, proxy: Option<SocketAddr>) -> Environment {
     let mut base: Environment = std::env::vars_os().collect();
     let (path, certificates) =
         (search_path(&base), base.remove(std::ffi::OsStr::new(CERTIFICATES)));
