@@ -20,7 +20,7 @@ syscalls! {
     /// Send bytes on a connection, or one datagram. It waits while the peer does not read.
     send(SendTo) -> Empty [long, small, handle("conn_id"), subject("conn_id")];
     /// Close a connection, after what has been sent on it.
-    close(Close) -> Empty [small, handle("conn_id"), subject("conn_id")];
+    close(Close) -> Empty [small, stops, handle("conn_id"), subject("conn_id")];
     /// Tell whether this machine has a route to other networks.
     available(Available) -> Availability [repeatable, small];
     /// Carry a TCP connection both ways, as a proxy needs. An empty item says that it is connected,

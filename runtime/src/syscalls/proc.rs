@@ -13,9 +13,9 @@ syscalls! {
     /// Wait for a command to end.
     wait(Wait) -> Exit [repeatable, long, small, subject("pid")];
     /// Kill a command and all that it started. Answers once they are gone.
-    kill(Kill) -> Empty [repeatable, small, subject("pid")];
+    kill(Kill) -> Empty [repeatable, small, stops, subject("pid")];
     /// Send a signal to a command's first process.
-    signal(Signal) -> Empty [small, subject("pid")];
+    signal(Signal) -> Empty [small, stops, subject("pid")];
     /// Write to a command's input, or close it. Waits for the command to take the bytes.
     stdin(Stdin) -> Empty [long, small, subject("pid")];
     /// Read a command's output as it comes, and after its end too.

@@ -66,6 +66,10 @@ impl Entry {
         self.spec.handle = Some(argument.to_owned());
     }
 
+    pub(super) fn stops(&mut self) {
+        self.spec.stops = true;
+    }
+
     pub(super) fn subject(&mut self, argument: &str) {
         self.spec.subject = Some(argument.to_owned());
     }

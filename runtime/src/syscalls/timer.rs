@@ -14,7 +14,7 @@ syscalls! {
     /// Set a timer that fires on a cron schedule.
     cron(Cron) -> Scheduled [repeatable, small, subject("callback")];
     /// Cancel a timer.
-    cancel(Cancel) -> Empty [repeatable, small, subject("id")];
+    cancel(Cancel) -> Empty [repeatable, small, stops, subject("id")];
     /// List this agent's timers, soonest first.
     list(List) -> Timers [repeatable, large];
     /// Tell the time.

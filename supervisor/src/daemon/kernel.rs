@@ -165,7 +165,11 @@ impl Kernel {
             let agent = config.drivers.get(caller).and_then(|driver| driver.agent.as_ref());
             let agent = agent.and_then(|agent| config.agents.get(agent));
             agent.is_some_and(|agent| {
-                agent.whitelist.allow().any(|pattern| reaches(pattern, family))
+                agent
+                    .whitelist
+                    .allow()
+                    .chain(agent.whitelist.ask())
+                    .any(|pattern| reaches(pattern, family))
             })
         };
         let members = self.members();

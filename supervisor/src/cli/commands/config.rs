@@ -47,7 +47,7 @@ pub fn run(args: Args, context: &Context) -> Outcome {
 /// Valid, but it looks as if the default agent's calls were expected.
 fn warn_of_idle_agents(config: &Config) {
     for (name, agent) in &config.agents {
-        if agent.whitelist.allow().next().is_none() {
+        if agent.whitelist.allow().chain(agent.whitelist.ask()).next().is_none() {
             let label = paint(WARNING, "warning:");
             output::note(&format!("{label} `{name}` may make no call; give it an `allow` list"));
         }

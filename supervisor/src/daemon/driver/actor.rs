@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use agentsd_runtime::syscalls::sys;
-use agentsd_runtime::wire::{Frame, Payload};
+use agentsd_runtime::wire::{self, Frame, Payload};
 use agentsd_runtime::{Error, Grant, Result};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,6 +25,7 @@ use crate::daemon::keepers::Lease;
 use crate::daemon::machine::{
     AgentId, CallId, Effect, Event, Machine, NoticeKind, ProcessId, RequestId,
 };
+use crate::daemon::session::connection::serve_command;
 use crate::daemon::session::{Reply, Services};
 
 pub struct DriverActor;
@@ -107,7 +108,7 @@ impl Actor for DriverActor {
         Ok(())
     }
 
-    /// The children are a plugin's own sessions, whose end is not the driver's.
+    /// The children are the sessions of a plugin, or of commands' proxies, whose end is not the driver's.
     async fn handle_supervisor_evt(
         &self,
         _: ActorRef<Message>,
@@ -162,7 +163,12 @@ impl State {
         let caller = call.and_then(|call| self.callers.get_mut(&call));
         let caller =
             caller.ok_or_else(|| Error::cancelled("the call with this `key` has ended"))?;
-        request.serve(caller, &self.launcher.keepers)
+        request.serve(caller, &self.launcher.keepers, |agent| {
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+            let (services, parent) = (self.services.clone(), self.me.0.get_cell());
+            tokio::spawn(serve_command(services, parent, agent, wire::adopt(ours.into())?));
+            Ok(theirs.into())
+        })
     }
 
     fn feed(&mut self, event: Event, now: Instant) {

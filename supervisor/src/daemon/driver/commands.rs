@@ -1,6 +1,7 @@
 //! Serves the proc driver's calls for keepers. Each names an open call, and acts as that call's
 //! agent: the driver has no grant of its own, and can lend none.
 
+use std::io;
 use std::os::fd::OwnedFd;
 
 use agentsd_runtime::syscalls::control::{self, ListCommands, ReachCommand, Reached, StartCommand};
@@ -42,7 +43,13 @@ impl Request {
         }
     }
 
-    pub fn serve(self, caller: &mut Caller, keepers: &Keepers) -> Answer {
+    /// `open_session` gives the socket through which a command of that agent reaches its hosts.
+    pub fn serve(
+        self,
+        caller: &mut Caller,
+        keepers: &Keepers,
+        open_session: impl FnOnce(String) -> io::Result<OwnedFd>,
+    ) -> Answer {
         let agent = &caller.reply.peer().account.name;
         let pid = match (self, &caller.command) {
             (Self::List(_), _) => {
@@ -53,7 +60,10 @@ impl Request {
             (Self::Start(_), Some(lease)) => lease.pid,
             (Self::Start(StartCommand { cmd, lasting, .. }), None) => {
                 let (agent, grant) = (agent.clone(), caller.grant.clone());
-                let session = None;
+                let has_proxy = grant.sandbox && !grant.hosts.is_empty();
+                let session = has_proxy.then(|| open_session(agent.clone())).transpose();
+                let session = session
+                    .map_err(|cause| Error::from_io("cannot start the command's proxy", cause))?;
                 let lease = keepers.start(Commission { agent, grant, cmd, lasting, session })?;
                 caller.command.insert(lease).pid
             }

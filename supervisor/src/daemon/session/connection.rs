@@ -45,7 +45,6 @@ pub async fn serve(connection: Connection, services: Services, parent: ActorCell
 /// leaves the configuration. There is no `hello`; a refusal is an `err` with id 0.
 ///
 /// `parent` must not stop when a child of its does.
-#[allow(dead_code)]
 pub async fn serve_command(
     services: Services,
     parent: ActorCell,

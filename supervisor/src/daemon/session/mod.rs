@@ -81,6 +81,11 @@ enum Message {
     },
     /// An item or an answer for the agent.
     Deliver(Frame, Receipt),
+    /// An item that the agent uploaded has left the daemon.
+    Credit {
+        id: u64,
+        call: CallId,
+    },
     /// The agent will send no more. End once its calls have.
     Finish,
     /// End now, saying why if there is someone to tell.
@@ -150,6 +155,20 @@ struct Session {
 struct OpenCall {
     id: CallId,
     family: String,
+    wants_upload_credit: bool,
+}
+
+/// Rides with an uploaded item, and tells its session when that is dropped.
+struct Credit {
+    peer: Arc<Peer>,
+    id: u64,
+    call: CallId,
+}
+
+impl Drop for Credit {
+    fn drop(&mut self) {
+        self.peer.send(Message::Credit { id: self.id, call: self.call });
+    }
 }
 
 impl Session {
@@ -175,6 +194,13 @@ impl Session {
                     self.open.remove(&id);
                 }
                 self.outbox.send_with(frame, receipt);
+            }
+            Message::Credit { id, call } => {
+                if self.open.get(&id).is_some_and(|open| open.id == call) {
+                    let frame = Frame::More { id, count: 1 };
+                    let receipt = Receipt::unread(&self.peer, &frame);
+                    self.outbox.send_with(frame, receipt);
+                }
             }
             Message::Finish => {
                 self.finishing = true;
@@ -212,7 +238,9 @@ impl Session {
         match self.check_call(&args, options) {
             Ok(options) => {
                 let call = CallId(CALLS.fetch_add(1, Relaxed));
-                self.open.insert(id, OpenCall { id: call, family: family_of(&name).to_owned() });
+                let (family, wants_upload_credit) =
+                    (family_of(&name).to_owned(), options.upload_credit);
+                self.open.insert(id, OpenCall { id: call, family, wants_upload_credit });
                 self.bus.call(
                     NewCall { id: call, agent: self.peer.account.id, name, args, options },
                     reply,
@@ -242,7 +270,10 @@ impl Session {
         let open = self.open.get(&frame.id());
         let (open, event) = match (frame, open) {
             (Frame::Hello(_), _) => return Err(Error::invalid("hello was sent twice")),
-            (Frame::Item { value, .. }, Some(open)) => {
+            (Frame::Item { id, mut value, .. }, Some(open)) => {
+                if open.wants_upload_credit {
+                    value = value.holding(Credit { peer: self.peer.clone(), id, call: open.id });
+                }
                 (open, Event::Upload { call: open.id, item: Some(value) })
             }
             (Frame::End { .. }, Some(open)) => (open, Event::Upload { call: open.id, item: None }),

@@ -78,7 +78,7 @@ impl Reply {
 
     pub fn item(&self, value: Payload, taken: Taken) {
         let frame = Frame::Item { id: self.id, value, cursor: None };
-        let receipt = Receipt { _taken: Some(taken), ..self.receipt(&frame) };
+        let receipt = Receipt { _taken: Some(taken), ..Receipt::unread(&self.peer, &frame) };
         self.peer.send(Message::Deliver(frame, receipt));
     }
 
@@ -119,15 +119,18 @@ impl Reply {
             );
             frame = Frame::Answer { id: self.id, result: Err(Error::busy(message)) };
         }
-        let receipt = self.receipt(&frame);
+        let receipt = Receipt::unread(&self.peer, &frame);
         (frame, receipt)
     }
+}
 
-    fn receipt(&self, frame: &Frame) -> Receipt {
+impl Receipt {
+    /// Counts `frame` among the agent's unread answers.
+    pub(super) fn unread(peer: &Arc<Peer>, frame: &Frame) -> Self {
         let bytes = frame.weight() + FRAME_OVERHEAD;
-        self.peer.unread.fetch_add(bytes, Relaxed);
-        self.peer.account.add_unread(bytes);
-        Receipt { _unread: Some(Unread { peer: self.peer.clone(), bytes }), ..Receipt::default() }
+        peer.unread.fetch_add(bytes, Relaxed);
+        peer.account.add_unread(bytes);
+        Self { _unread: Some(Unread { peer: peer.clone(), bytes }), ..Self::default() }
     }
 }
 
