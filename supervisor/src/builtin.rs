@@ -54,6 +54,11 @@ pub fn reach(name: &str) -> &'static Reach {
     built_in.unwrap_or(&Reach::PLUGIN)
 }
 
+/// The keys that a built-in driver takes under `settings`.
+pub fn settings(name: &str) -> &'static [&'static str] {
+    if name == "network" { agentsd_network::SETTINGS } else { &[] }
+}
+
 #[cfg(test)]
 mod tests {
     use agentsd_runtime::syscalls::{self, family_of, sys};

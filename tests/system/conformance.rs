@@ -13,7 +13,7 @@ const MEDDLER: &str = include_str!("conformance/meddler.py");
 
 #[tokio::test]
 async fn the_built_in_drivers_conform() {
-    for name in ["fs", "memory", "timer"] {
+    for name in crate::shorthand::BUILT_IN {
         let line = format!("driver check {name} -- $AGENTSD driver run {name}");
         mentions(Site::empty().run(&line).await.ok(), &["ok   repeat", "conforms"]);
     }

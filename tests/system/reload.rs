@@ -20,7 +20,7 @@ async fn a_bad_file_is_explained_and_changes_nothing_not_even_its_good_parts() {
         ("allow: [fs.raed]", ["agentsd.yaml:4:13", "fs.raed", "fs.read"]),
         ("allow: 7", ["agentsd.yaml:4:12", "allow", "list"]),
         // Nothing enforces this key yet, so to pass over it would be to lie.
-        ("hosts: [localhost]", ["agentsd.yaml:4:5", "hosts", "version"]),
+        ("hosts: [a@b]", ["agentsd.yaml:4:13", "hosts", "URL"]),
     ] {
         let good = "drivers: {timer: {enabled: false}}";
         daemon.configure(&format!("{good}\nagents:\n  default:\n    {agent}\n"));

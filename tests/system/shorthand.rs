@@ -6,7 +6,7 @@ use agentsd_runtime::wire::Options;
 use agentsd_runtime::{Any, Data};
 use agentsd_tests::Daemon;
 
-pub const BUILT_IN: [&str; 3] = ["fs", "memory", "timer"];
+pub const BUILT_IN: [&str; 5] = ["fs", "memory", "network", "proc", "timer"];
 
 pub fn read(path: &str) -> fs::Read {
     fs::Read { path: path.into(), ..Default::default() }

@@ -31,7 +31,7 @@ async fn is_left_untouched(driver: &str, spoil: impl Fn(&Path), cause: &str) {
     let reason = daemon.until_state(driver, State::Failing).await.reason.unwrap();
     mentions(reason, &[file.to_str().unwrap(), cause]);
     let client = daemon.client().await;
-    for name in BUILT_IN {
+    for name in ["fs", "memory", "timer"] {
         let args = if name == "fs" { json!({"dir": "."}) } else { json!({}) };
         match client.by_name(&format!("{name}.list"), args).await {
             listed if name == driver => mentions(fails(listed, Code::Unavailable), &[cause]),

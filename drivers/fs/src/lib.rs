@@ -38,7 +38,7 @@ use std::process::ExitCode;
 
 use agentsd_runtime::driver::{self, Driver, Start};
 use agentsd_runtime::syscalls::fs;
-use agentsd_runtime::{Any, Error, Result, text};
+use agentsd_runtime::{Error, Result};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -61,7 +61,7 @@ struct Files {
 
 impl Files {
     async fn start(start: Start) -> Result<Self> {
-        refuse_settings(&start.settings)?;
+        start.refuse_settings(fs::FAMILY)?;
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         openat2(CWD, "/", flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map_err(|cause| {
             Error::unavailable(format!(
@@ -87,14 +87,4 @@ impl Driver for Files {
     fn is_wedged(&self) -> bool {
         self.scheduler.workers.is_wedged() || self.background.is_wedged()
     }
-}
-
-fn refuse_settings(Any(settings): &Any) -> Result<()> {
-    let given = match settings.as_map().map(|entries| entries.first()) {
-        Some(Some((key, _))) => key.as_str().map_or_else(|| key.to_string(), str::to_owned),
-        None if !settings.is_nil() => settings.to_string(),
-        _ => return Ok(()),
-    };
-    let given = text::quote(&given);
-    Err(Error::invalid(format!("fs has no settings; remove {given} from `drivers.fs.settings`")))
 }

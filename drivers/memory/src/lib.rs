@@ -13,10 +13,9 @@ mod version;
 
 use std::process::ExitCode;
 
+use agentsd_runtime::Result;
 use agentsd_runtime::driver::{self, Driver, Start};
 use agentsd_runtime::syscalls::memory;
-use agentsd_runtime::wire::Payload;
-use agentsd_runtime::{Error, Result};
 use backend::Backend;
 use local::Local;
 use turns::Turns;
@@ -30,14 +29,8 @@ struct Memory<B> {
     searches: Turns,
 }
 
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a map")]
-struct Settings {}
-
 async fn start(start: Start) -> Result<Memory<Local>> {
-    Payload::of(&start.settings).decode::<Option<Settings>>().map_err(|bad| {
-        Error::invalid(format!("drivers.memory.settings: {}; remove it", bad.message))
-    })?;
+    start.refuse_settings(memory::FAMILY)?;
     Ok(Memory { backend: Local::open(start.state_dir).await?, searches: Turns::default() })
 }
 

@@ -37,6 +37,9 @@ struct Network {
     probe: Option<Target>,
 }
 
+/// The keys that it takes under `settings`.
+pub const SETTINGS: &[&str] = &["probe"];
+
 #[derive(Default, serde::Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a map")]
 struct Settings {

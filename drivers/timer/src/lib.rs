@@ -15,8 +15,7 @@ use std::process::ExitCode;
 
 use agentsd_runtime::driver::{self, Driver, Start, Workers};
 use agentsd_runtime::store::{Alarm, Store, now};
-use agentsd_runtime::wire::Payload;
-use agentsd_runtime::{Error, Result, syscalls};
+use agentsd_runtime::{Result, syscalls};
 use subscribers::Subscribers;
 use tables::write::Tables;
 
@@ -33,14 +32,8 @@ struct Timers {
     searchers: Workers,
 }
 
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a map")]
-struct Settings {}
-
 async fn start(start: Start) -> Result<Timers> {
-    Payload::of(&start.settings).decode::<Option<Settings>>().map_err(|bad| {
-        Error::invalid(format!("drivers.timer.settings: {}; remove it", bad.message))
-    })?;
+    start.refuse_settings(syscalls::timer::FAMILY)?;
     let (alarm, subscribers) = (Alarm::new()?, Subscribers::default());
     let store = Store::open(start.state_dir, tables::FORMAT).await?;
     let (firing, to_wake) = (store.clone(), subscribers.clone());

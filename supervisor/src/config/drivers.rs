@@ -12,6 +12,7 @@ use super::patterns::BuiltInCalls;
 use super::places::Places;
 use super::yaml::Value;
 use super::{DriverConfig, limits};
+use crate::builtin;
 
 impl Default for DriverConfig {
     fn default() -> Self {
@@ -61,8 +62,14 @@ pub fn resolve(
 fn refuse_settings(name: &str, section: &Field) {
     // Settings that are no map are reported where they are read.
     let settings = section.get("settings").filter(|f| matches!(f.node.value, Value::Map(_)));
-    for (_, setting) in settings.iter().flat_map(Field::entries) {
-        setting.refuse_key(format!("the built-in `{name}` driver takes no settings; remove this"));
+    for (key, setting) in settings.iter().flat_map(Field::entries) {
+        match builtin::settings(name) {
+            [] => setting
+                .refuse_key(format!("the built-in `{name}` driver takes no settings; remove this")),
+            known if known.contains(&key) => {}
+            known => setting
+                .refuse_key(format!("unknown setting; {}", suggest(key, known.iter().copied()))),
+        }
     }
 }
 

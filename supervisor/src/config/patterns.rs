@@ -9,7 +9,7 @@ use super::DriverConfig;
 use super::whitelist::Pattern;
 
 /// Drivers of later versions. A plugin that took one of these names would break on the upgrade.
-const PLANNED_DRIVERS: [&str; 6] = ["proc", "network", "display", "input", "audio", "hid"];
+const PLANNED_DRIVERS: [&str; 4] = ["display", "input", "audio", "hid"];
 
 /// The calls of the built-in drivers.
 pub struct BuiltInCalls(Vec<String>);

@@ -27,7 +27,13 @@ impl<'a> Places<'a> {
     pub fn reserved(&self) -> Vec<FilePath> {
         let Home { config, state, socket, .. } = self.home;
         let explicit = self.file.filter(|file| file != config);
-        explicit.into_iter().chain([&**config, state, socket]).map(FilePath::from).collect()
+        // The service's `EnvironmentFile`, which holds its secrets.
+        let environment = config.with_file_name("environment");
+        explicit
+            .into_iter()
+            .chain([&**config, &environment, state, socket])
+            .map(FilePath::from)
+            .collect()
     }
 
     /// A root of a grant.

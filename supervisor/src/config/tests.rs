@@ -21,12 +21,16 @@ fn paths(paths: &[&str]) -> Vec<FilePath> {
 #[test]
 fn no_keys_mean_the_defaults() {
     let defaults = read("").unwrap();
-    assert_eq!(defaults.drivers.keys().collect::<Vec<_>>(), ["fs", "memory", "timer"]);
+    assert_eq!(
+        defaults.drivers.keys().collect::<Vec<_>>(),
+        ["fs", "memory", "network", "proc", "timer"]
+    );
     let agent = &defaults.agents["default"];
     assert_eq!(agent.whitelist.decide("timer.now"), Decision::Allowed);
     assert_ne!(agent.whitelist.decide("fs.delete"), Decision::Allowed);
     assert_eq!(agent.grant.workspace, "/home/workspaces/default".into());
-    let reserved = [FILE, "/home/agentsd.yaml", "/home/state", "/home/agentsd.sock"];
+    let reserved =
+        [FILE, "/home/agentsd.yaml", "/home/environment", "/home/state", "/home/agentsd.sock"];
     assert_eq!(agent.grant.reserved, paths(&reserved));
     for text in ["\u{feff}", "# nothing\r\n", "---\n", "---\n{}\n---\n", "drivers:\n", STARTER] {
         assert_eq!(read(text).as_ref(), Ok(&defaults), "{text:?}");

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use agentsd_runtime::grant::{Layout, Mask};
@@ -117,7 +118,7 @@ pub fn is_absence(cause: &std::io::Error) -> bool {
 /// An empty file stands for the same as none.
 fn hold_place(path: &Path) -> Result<()> {
     let made = fs::create_dir_all(path.parent().unwrap_or(path))
-        .and_then(|()| fs::File::options().append(true).create(true).open(path));
+        .and_then(|()| fs::File::options().append(true).create(true).mode(0o600).open(path));
     match made {
         // Then the command cannot make it either, unless it owns the folder and opens it up.
         Err(cause) if cause.kind() == ErrorKind::ReadOnlyFilesystem => Ok(()),

@@ -1,8 +1,10 @@
 //! What is measured. Each measurement starts daemons of its own, so none depends on another.
 
 mod commands;
+mod files;
 mod footprint;
 mod recovery;
+mod search;
 mod speed;
 
 use anyhow::Result;
@@ -23,4 +25,8 @@ pub const MEASUREMENTS: &[(&str, Measure)] = &[
     ("replace", recovery::replace),
     ("command", commands::start),
     ("output", commands::output),
+    ("grep", files::grep),
+    ("walks", files::walks),
+    ("search", search::search),
+    ("million", search::million),
 ];

@@ -45,9 +45,7 @@ async fn with_no_network_the_rest_works_and_private_addresses_are_still_refused(
 #[tokio::test]
 async fn a_configured_probe_decides_whether_the_network_is_available() {
     let (listener, probe) = bind().await;
-    let settings = format!(
-        "drivers:\n  network:\n    command: [$AGENTSD, driver, run, network]\n    settings: {{probe: {probe:?}}}\n"
-    );
+    let settings = format!("drivers:\n  network:\n    settings: {{probe: {probe:?}}}\n");
     let (_daemon, client) = start_with(&Site::new(&(settings + &config("", ""))), &[]).await;
     assert!(client.call(Available {}).await.unwrap().available);
     drop(listener);

@@ -25,8 +25,7 @@ use crate::daemon::keepers::Lease;
 use crate::daemon::machine::{
     AgentId, CallId, Effect, Event, Machine, NoticeKind, ProcessId, RequestId,
 };
-use crate::daemon::session::connection::serve_command;
-use crate::daemon::session::{Reply, Services};
+use crate::daemon::session::{Reply, Services, serve_command};
 
 pub struct DriverActor;
 

@@ -12,7 +12,6 @@ use agentsd_runtime::syscalls::family_of;
 use agentsd_runtime::wire::limits::OPEN_CALLS;
 use agentsd_runtime::wire::{Frame, Options, Outbox, Payload};
 use agentsd_runtime::{Error, Result, text};
-#[allow(unused_imports)]
 pub use connection::serve_command;
 pub use intake::Intake;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorStatus};
