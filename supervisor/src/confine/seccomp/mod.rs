@@ -69,6 +69,8 @@ impl Filter {
     pub fn for_commands() -> Self {
         let mut program = common();
         program.depending(libc::SYS_clone, &[(HasAnyOf(0, NEW_NAMESPACES), Refuse)], Allow);
+        // With no descriptors to spare, init could neither count processes nor mend covers.
+        program.depending(libc::SYS_prlimit64, &[(Is(0, 1), Refuse)], Allow);
         let typing = TYPING.map(|code| (Is(1, narrow(code)), Refuse));
         program.depending(libc::SYS_ioctl, &typing, Allow);
         allow_families(&mut program, &[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6]);

@@ -166,7 +166,11 @@ impl World {
         self.serial += 1;
         let (id, dice) = (CallId(self.serial), &mut self.dice);
         let timeout_ms = (dice.u8(..8) == 0).then(|| [0, 100, 2000, 90_000][dice.usize(..4)]);
-        let options = Options { timeout_ms, window: dice.bool().then(|| dice.u64(..20)) };
+        let options = Options {
+            timeout_ms,
+            window: dice.bool().then(|| dice.u64(..20)),
+            ..Options::default()
+        };
         self.ledger.on_call(id, agent, work, options, self.now);
         if self.machine.view().catalog.is_none() {
             self.ledger.allow_timeout(id);
