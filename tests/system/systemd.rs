@@ -1,7 +1,7 @@
 //! `agentsd service`, and the daemon as a service. Nothing is installed on the machine that runs
 //! the tests: each boots one of its own.
 
-mod machine;
+pub mod machine;
 
 use agentsd_tests::{Running, Site, mentions, programs, until};
 use machine::Machine;

@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod footprint;
+mod kaos;
 mod recovery;
 mod search;
 mod speed;
@@ -29,4 +30,5 @@ pub const MEASUREMENTS: &[(&str, Measure)] = &[
     ("walks", files::walks),
     ("search", search::search),
     ("million", search::million),
+    ("kaos", kaos::readtext),
 ];

@@ -1,15 +1,11 @@
 //! The tests of commands once more, as the service's user and under the rules of its unit, which
 //! every command inherits.
 
-#[allow(clippy::duplicate_mod, dead_code, reason = "the systemd suite keeps its rig to itself")]
-#[path = "../systemd/machine.rs"]
-mod machine;
-
 use agentsd_tests::mentions;
-use machine::Machine;
 
 use super::tools::toolchain;
 use crate::proc::rig::PATH;
+use crate::systemd::machine::Machine;
 
 const LOG: &str = "/var/lib/agentsd/tests.log";
 

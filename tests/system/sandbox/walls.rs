@@ -29,6 +29,7 @@ async fn a_command_has_no_privilege_and_sees_only_its_own_processes() {
             "umount .env",
             "unshare -Urm true",
             "mknod null c 1 3",
+            "prlimit --pid 1 --nofile=3",
             "cat /proc/1/environ",
             "ls /proc/1/root/",
             "test -w /proc/sys/kernel/hostname",
