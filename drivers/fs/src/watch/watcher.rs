@@ -89,7 +89,8 @@ impl Watcher {
     /// Marks the folders as they are now.
     pub fn establish(&mut self) -> Result<()> {
         self.mark_the_way()?;
-        self.survey(&self.target().to_owned(), false)
+        let target = self.target().to_owned();
+        self.survey(&target, false)
     }
 
     /// The changes since the last time.

@@ -69,7 +69,7 @@ pub struct Process {
 }
 
 enum Body {
-    Child(Child, Known, Enclosure),
+    Child(Box<Child>, Known, Enclosure),
     Task(JoinHandle<()>),
 }
 
@@ -155,7 +155,7 @@ impl Launcher {
         tokio::spawn(output.clone().drain(pipe::Receiver::from_owned_fd(lines.into())?));
         let (child, stream) = agentsd_runtime::driver::launch(command.into())?;
         let known = self.children.register(child.id().unwrap_or_default());
-        Ok((Body::Child(child, known, enclosure), stream))
+        Ok((Body::Child(child.into(), known, enclosure), stream))
     }
 
     fn need_janitor(&self) -> io::Result<()> {
