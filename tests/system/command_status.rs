@@ -34,7 +34,7 @@ async fn the_json_has_every_documented_key_and_counts_what_happened() {
     let status = daemon.run("status --json").await.json();
     has_keys(&status, "version pid uptime_s healthy drivers agents");
     assert_eq!((&status["pid"], &status["healthy"]), (&json!(daemon.pid()), &json!(true)));
-    let agent = json!({"name": "default", "sessions": 1, "calls": 4, "denied": 0});
+    let agent = json!({"name": "default", "sessions": 1, "calls": 4, "denied": 0, "waiting": 0});
     assert_eq!(status["agents"], json!([agent]));
 
     let fs = &status["drivers"][0];

@@ -15,7 +15,9 @@ const MEDDLER: &str = include_str!("conformance/meddler.py");
 async fn the_built_in_drivers_conform() {
     for name in crate::shorthand::BUILT_IN {
         let line = format!("driver check {name} -- $AGENTSD driver run {name}");
-        mentions(Site::empty().run(&line).await.ok(), &["ok   repeat", "conforms"]);
+        let deepest =
+            if ["network", "proc"].contains(&name) { "ok   drain" } else { "ok   repeat" };
+        mentions(Site::empty().run(&line).await.ok(), &[deepest, "conforms"]);
     }
 }
 
@@ -106,7 +108,12 @@ async fn each_broken_promise_of_a_built_in_driver_fails_its_own_check() {
             "if frame[0] == 'cancel': frame[1] = 998",
         ),
         ("memory", &["durability", "repeat"], "after SIGKILL", starts_afresh),
-        ("fs", &["cursor", "moved"], "an item twice", "context.pop('cursor', None)"),
+        (
+            "fs",
+            &["walks", "watch", "cursor", "moved"],
+            "an item twice",
+            "context.pop('cursor', None)",
+        ),
         (
             "timer",
             &["moved"],

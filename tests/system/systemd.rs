@@ -152,7 +152,10 @@ async fn a_frozen_or_killed_daemon_is_restarted() {
         until("a new daemon", is_new).await;
         machine.until_property("ActiveState", "active").await;
         assert_eq!(machine.sh("agentsd call memory.read key=k").await.json()["value"], "kept");
-        assert_eq!(processes_of_the_service(&machine).await.len(), 4);
+        assert_eq!(
+            processes_of_the_service(&machine).await.len(),
+            1 + crate::shorthand::BUILT_IN.len()
+        );
     }
 }
 

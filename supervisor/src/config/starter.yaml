@@ -8,7 +8,7 @@ schema_version: 1
 agents:
   default:
     allow: [fs.*, memory.*, timer.*]      # a call that is not named here is denied
-    deny: [fs.delete]                     # deny beats ask beats allow
+    deny: [fs.delete, fs.consume]         # deny beats ask beats allow
     # ask: [fs.rename]                    # each call waits for `agentsd approvals allow`
     # workspace: ~/src/app                # to read and write; default: a folder of its own
     # read: [/usr/share/doc]              # more folders to read

@@ -42,7 +42,7 @@ pub async fn adopt(kernel: &Arc<Kernel>, config: Arc<Config>) -> Result<()> {
     let enrolments = blocking(move || owner.state.enrol(&enrolling)).await?;
     let enrolments = enrolments.map_err(|error| Error::io(format!("{error:#}")))?;
     kernel.services.bus.ask(|directory| directory.enrol(enrolments)).await?;
-    kernel.launcher.keepers.retain_agents(|agent| config.agents.contains_key(agent));
+    kernel.launcher.keepers.adopt(&config);
     kernel.door.adjust(&config);
     let hook =
         config.on_event.clone().map(|command| Hook { command, folder: config.folder.clone() });

@@ -46,6 +46,7 @@ pub struct Command {
     input: Mutex<Input>,
     outputs: [RefCell<Output>; 2],
     is_doomed: Cell<bool>,
+    timed_out: Cell<bool>,
     exit: OnceCell<Exit>,
     /// Whether the daemon has been told of the exit.
     is_announced: Cell<bool>,
@@ -92,6 +93,7 @@ impl Command {
             input: Mutex::default(),
             outputs: Default::default(),
             is_doomed: Cell::new(false),
+            timed_out: Cell::new(false),
             exit: OnceCell::new(),
             is_announced: Cell::new(false),
             was_waited_for: Cell::new(false),
@@ -197,12 +199,13 @@ impl Command {
 
     /// Empty once each of these outputs is read to its end.
     pub async fn read(&self, from: &[(Stream, u64)]) -> Vec<Piece> {
-        for &(stream, offset) in from {
-            if self.output(stream).borrow_mut().acknowledge(offset) {
-                self.changed.notify_waiters();
-            }
-        }
         let look = || {
+            // At each look, since the output may only now have come as far as an offset.
+            for &(stream, offset) in from {
+                if self.output(stream).borrow_mut().acknowledge(offset) {
+                    self.changed.notify_waiters();
+                }
+            }
             let pieces = from.iter().filter_map(|&(stream, offset)| {
                 let (offset, data) = self.output(stream).borrow().piece(offset)?;
                 Some(Piece { stream, offset, data: data.into() })
@@ -243,13 +246,22 @@ impl Command {
     async fn live(self: Rc<Self>, mut launch: Launch, prepared: Result<Prepared>) {
         let usage = prepared.as_ref().ok().and_then(|it| Usage::watch(it.cgroup.as_ref()?));
         let room = usage.as_ref().map_or(Ok(()), |usage| usage.check_room(&self.brief.agent));
+        if let Some(after) = launch.timeout.and_then(|it| Duration::try_from_secs_f64(it).ok()) {
+            spawn_local(self.clone().time_out(after));
+        }
         let mut proxy = None;
         let started = async {
             let prepared = room.and(prepared)?;
             proxy = prepared.proxy;
             self.start(&launch, prepared.cgroup, proxy.as_ref().map(|it| it.address)).await
         };
-        let started = started.await;
+        let started = started.await.map_err(|error| match self.timed_out.get() {
+            true => Error::timeout(
+                "the command's `timeout` passed while it was being started; a `hide` or `protect` pattern \
+                 with `**` has every root searched first",
+            ),
+            false => error,
+        });
         let _ = self.started.set(started.as_ref().map(drop).map_err(Clone::clone));
         self.changed.notify_waiters();
 
@@ -259,9 +271,8 @@ impl Command {
                 let command = self.clone();
                 spawn_local(async move { command.write(&input, true).await });
             }
-            let timeout = launch.timeout.and_then(|it| Duration::try_from_secs_f64(it).ok());
             drop(launch);
-            exit = self.await_exit(reports, timeout).await;
+            exit = self.await_exit(reports).await;
             exit.reason = exit.reason.take().or_else(|| self.limit_passed(&exit, usage));
         }
         let _ = self.exit.set(exit);
@@ -280,7 +291,7 @@ impl Command {
         let failed = |cause: io::Error| Error::from_io("cannot start the command", cause);
         let (brief, layout) = (&self.brief, &sandbox::survey(&self.brief.grant)?);
         let folder = &program::folder(brief, layout, launch.cwd.as_deref())?;
-        let environment = &environment::of(launch, &brief.grant, proxy);
+        let environment = &environment::of(launch, &brief.grant, layout, proxy);
         let (ours, pipes) = (!launch.pty).then(make_pipes).transpose().map_err(failed)?.unzip();
         let (channel, theirs) = std::os::unix::net::UnixStream::pair().map_err(failed)?;
 
@@ -314,17 +325,16 @@ impl Command {
         Ok(reports)
     }
 
-    async fn await_exit(self: &Rc<Self>, mut reports: Reports, timeout: Option<Duration>) -> Exit {
-        let mut timed_out = false;
-        let report = tokio::select! {
-            report = next_report(&mut reports) => report,
-            () = tokio::time::sleep(timeout.unwrap_or_default()), if timeout.is_some() => {
-                timed_out = true;
-                self.doom();
-                next_report(&mut reports).await
-            }
-        };
-        let exit = match report.and_then(|report| report.decode()) {
+    /// The time counts from the launch: a search for masks may be slow, and init may be stopped.
+    async fn time_out(self: Rc<Self>, after: Duration) {
+        if tokio::time::timeout(after, self.gone()).await.is_err() {
+            self.timed_out.set(true);
+            self.doom();
+        }
+    }
+
+    async fn await_exit(&self, mut reports: Reports) -> Exit {
+        let exit = match next_report(&mut reports).await.and_then(|report| report.decode()) {
             Ok(exit) => exit,
             Err(_) => {
                 // Init is dead, and what it has left comes to the keeper.
@@ -335,7 +345,7 @@ impl Command {
                 Exit { signal: Some(libc::SIGKILL), reason, ..Exit::default() }
             }
         };
-        Exit { timed_out: timed_out && exit.signal == Some(libc::SIGKILL), ..exit }
+        Exit { timed_out: self.timed_out.get() && exit.signal == Some(libc::SIGKILL), ..exit }
     }
 
     fn limit_passed(&self, exit: &Exit, usage: Option<Usage>) -> Option<String> {
@@ -343,7 +353,8 @@ impl Command {
         // A shell tells of a child's signal by its exit code.
         match exit.signal.or(exit.exit_code.map(|code| code - 128))? {
             libc::SIGXFSZ => Some(format!(
-                "it wrote past {} bytes of a file (`limits.max_file_bytes`)",
+                "it {}wrote past {} bytes of a file (`limits.max_file_bytes`)",
+                if exit.signal.is_some() { "" } else { "probably " },
                 limits.max_file_bytes?
             )),
             libc::SIGKILL if !self.is_doomed.get() && usage?.has_run_out_of_memory() => {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 
 use agentsd_runtime::Grant;
+use agentsd_runtime::grant::Layout;
 use agentsd_runtime::syscalls::keeper::Launch;
 
 use crate::sandbox;
@@ -34,9 +35,14 @@ const CERTIFICATE_VARIABLES: [&str; 4] =
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
-pub fn of(launch: &Launch, grant: &Grant, proxy: Option<SocketAddr>) -> Environment {
+pub fn of(
+    launch: &Launch,
+    grant: &Grant,
+    layout: &Layout,
+    proxy: Option<SocketAddr>,
+) -> Environment {
     let mut environment =
-        if launch.clear_env { Environment::new() } else { base(launch, grant, proxy) };
+        if launch.clear_env { Environment::new() } else { base(launch, grant, layout, proxy) };
     environment.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
     environment
 }
@@ -56,7 +62,7 @@ pub fn git_configuration(agent: &str) -> String {
     )
 }
 
-fn base(launch: &Launch, grant: &Grant, proxy: Option<SocketAddr>) -> Environment {
+fn base(launch: &Launch, grant: &Grant, layout: &Layout, proxy: Option<SocketAddr>) -> Environment {
     let mut base: Environment = std::env::vars_os().collect();
     let (path, certificates) =
         (search_path(&base), base.remove(std::ffi::OsStr::new(CERTIFICATES)));
@@ -66,7 +72,7 @@ fn base(launch: &Launch, grant: &Grant, proxy: Option<SocketAddr>) -> Environmen
     set("TERM", if launch.pty { "xterm-256color" } else { "dumb" }.into());
     if grant.sandbox {
         set("HOME", sandbox::HOME.into());
-        set("TMPDIR", "/tmp".into());
+        set("TMPDIR", sandbox::temporary_folder(layout).into());
     }
     if let Some(proxy) = proxy {
         PROXY_VARIABLES.iter().for_each(|name| set(name, format!("http://{proxy}").into()));

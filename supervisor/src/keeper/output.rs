@@ -63,7 +63,7 @@ impl Output {
     /// Notes that a reader has had all before `offset`. Says whether that is news.
     pub fn acknowledge(&mut self, offset: u64) -> bool {
         let before = (self.read, self.held_until.take());
-        self.read = self.read.max(offset);
+        self.read = self.read.max(offset.min(self.total));
         before != (self.read, None)
     }
 
@@ -164,6 +164,14 @@ mod tests {
             let from = read.saturating_sub((2 * STREAM_WINDOW as usize * PIECE_BYTES) as u64);
             assert_eq!(stretches(&output, from), [(from, output.total)]);
         }
+    }
+
+    #[test]
+    fn a_read_past_the_end_acknowledges_nothing_that_is_yet_to_come() {
+        let mut output = Output { is_lossless: true, ..Output::default() };
+        output.acknowledge(u64::MAX);
+        fill(&mut output, 2 * KEPT as u64, Instant::now());
+        assert_eq!(stretches(&output, 0), [(0, output.total)]);
     }
 
     #[test]

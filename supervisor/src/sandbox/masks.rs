@@ -36,8 +36,11 @@ impl Masks {
                 hold_place(path)?;
             }
         }
-        let ungranted =
-            secrets.iter().map(|path| &path.0).filter(|path| layout.root_of(path, false).is_none());
+        let is_ungranted = |path: &&PathBuf| {
+            layout.root_of(path, false).is_none()
+                && layout.roots.iter().all(|root| !root.path.starts_with(path))
+        };
+        let ungranted = secrets.iter().map(|path| &path.0).filter(is_ungranted);
         let daemons = layout.reserved.iter().chain(ungranted);
         masks.hidden.extend(daemons.filter(|path| path.symlink_metadata().is_ok()).cloned());
 

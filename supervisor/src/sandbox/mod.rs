@@ -26,13 +26,13 @@ use agentsd_runtime::{Error, FilePath, Grant, Result};
 use covers::Covers;
 use masks::Masks;
 pub use namespaces::isolate;
-pub use tree::{HOME, SCRIPTS};
+pub use tree::{HOME, SCRIPTS, temporary_folder};
 pub use walls::Walls;
 
 /// What a sandbox is made of.
 pub struct Plan<'a> {
     pub layout: &'a Layout,
-    /// What the system folders hold that is not everyone's to read.
+    /// What the system folders hold that is not everyone's to read, or is another agent's.
     pub secrets: &'a [FilePath],
     /// The most that the private folders may hold, which are in memory.
     pub scratch_bytes: Option<u64>,

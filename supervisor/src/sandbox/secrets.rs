@@ -1,14 +1,25 @@
 //! What `/etc` holds that the daemon's user can read and others cannot: for root, that is the
-//! passwords and the host's keys. A command runs as that user, so these are hidden from it.
+//! passwords and the host's keys. A command runs as that user, so these are hidden from it, and so
+//! are the agents' workspaces that lie in a system folder.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use agentsd_runtime::FilePath;
+use agentsd_runtime::grant::{LastLink, SYSTEM_FOLDERS, trace};
 use rustix::fs::{Access, Mode};
 
 /// Blocks.
-pub fn find() -> Vec<FilePath> {
+pub fn find(workspaces: &[FilePath]) -> Vec<FilePath> {
+    let is_shown = |path: &PathBuf| {
+        path.ancestors().skip(1).any(|way| SYSTEM_FOLDERS.iter().any(|it| way == *it))
+    };
+    let workspaces = workspaces.iter().map(|it| trace(Path::new("/"), it, LastLink::Follow).path);
+    workspaces.filter(is_shown).map(FilePath).chain(in_etc()).collect()
+}
+
+fn in_etc() -> Vec<FilePath> {
     let (mut secrets, mut folders) = (Vec::new(), Vec::from_iter(fs::canonicalize("/etc")));
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

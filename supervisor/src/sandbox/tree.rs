@@ -30,6 +30,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
 ];
+const MOST_FILES: u64 = 1 << 20;
 /// Where the tree is put together. Any folder that every machine has would do.
 const STAGE: &str = "/dev";
 
@@ -54,6 +55,12 @@ enum Part {
 
 /// By path, so that a folder comes before what it holds.
 struct Parts(BTreeMap<PathBuf, Part>);
+
+/// The first scratch folder that no root has taken the place of.
+pub fn temporary_folder(layout: &Layout) -> &'static str {
+    let is_own = |folder: &&str| layout.roots.iter().all(|root| root.path != Path::new(folder));
+    SCRATCH.into_iter().find(is_own).unwrap_or(HOME)
+}
 
 /// Builds the tree and makes it this process's root. Gives its mounts.
 pub fn enter(plan: &Plan<'_>) -> Result<Vec<(Mount, Access)>> {
@@ -204,7 +211,9 @@ struct Stage {
 impl Stage {
     fn new(bytes: Option<u64>) -> io::Result<Self> {
         let size = bytes.map_or_else(|| "25%".to_owned(), |bytes| bytes.to_string());
-        Mount::fresh("tmpfs", &[("size", &size)], NO_DEVICES)?
+        // An empty file is not counted in the size, and costs the kernel about a KiB.
+        let files = bytes.map_or(MOST_FILES, |bytes| (bytes / 1024).min(MOST_FILES)).to_string();
+        Mount::fresh("tmpfs", &[("size", &size), ("nr_inodes", &files)], NO_DEVICES)?
             .attach(&Spot::at(STAGE.as_ref())?)?;
         Ok(Self { placed: Vec::new(), to_seal: Vec::new() })
     }

@@ -138,3 +138,24 @@ async fn an_exit_is_listed_at_once_and_only_the_latest_that_were_read_are_kept()
     fails(agent.call(proc::Wait { pid: pids[0] }).await, Code::NotFound);
     assert_eq!(agent.stdout(unread).await, "unread\n");
 }
+
+#[tokio::test]
+async fn commands_end_when_their_agent_may_start_no_more() {
+    let agent = Agent::start("").await;
+    agent.spawn(shell(TREE)).await;
+    agent.until_processes("sleep", 3).await;
+    agent.regrant("deny: [proc.*]").await;
+    agent.until_processes("sleep", 0).await;
+}
+
+/// Init is stopped before or after it has reported the start, as the race falls.
+#[tokio::test]
+async fn a_timeout_holds_from_the_launch() {
+    let agent = Agent::start("sandbox: off").await;
+    let frozen = script("kill -STOP $PPID; sleep 300");
+    match agent.call(proc::Run { timeout: Some(0.2), ..frozen }).await {
+        Ok(ran) => assert!(ran.timed_out),
+        Err(error) => assert_eq!(error.code, Code::Timeout),
+    }
+    agent.until_processes("sleep", 0).await;
+}

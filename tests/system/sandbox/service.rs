@@ -1,7 +1,7 @@
 //! The tests of commands once more, as the service's user and under the rules of its unit, which
 //! every command inherits.
 
-use agentsd_tests::mentions;
+use agentsd_tests::{mentions, until_some};
 
 use super::tools::toolchain;
 use crate::proc::rig::PATH;
@@ -26,10 +26,19 @@ async fn run_in_the_service(suite: &str, modules: &[&str]) {
     for module in modules {
         let command =
             format!("ExecStartPre=sh -c 'exec /opt/tests {suite}::{module}:: >{LOG} 2>&1'");
-        let drop_in = format!("[Service]\n{command}\nRestart=no\n");
+        let drop_in = format!("[Service]\n{command}\nRestart=no\nTimeoutStartSec=infinity\n");
         machine.write("/etc/systemd/system/agentsd.service.d/tests.conf", drop_in);
-        let restart = "systemctl daemon-reload; systemctl reset-failed; systemctl restart agentsd";
-        let log = machine.sh(&format!("{restart} || true; cat {LOG}")).await.ok();
+        let restart =
+            "systemctl daemon-reload; systemctl reset-failed; systemctl restart --no-block agentsd";
+        machine.sh(&format!("rm -f {LOG}; {restart}")).await.ok();
+        // Each test has the patience to itself.
+        let mut log = String::new();
+        while !log.split_once("test result: ").is_some_and(|(_, rest)| rest.contains('\n')) {
+            let further = async || Some(machine.read(LOG)).filter(|now| now.len() > log.len());
+            log = until_some(&format!("the tests to go on after:\n{log}"), further).await;
+        }
+        // Or the next restart would join this one.
+        machine.sh("systemctl stop agentsd.service").await.ok();
         mentions(&log, &["test result: ok."]);
         assert!(!log.contains("ok. 0 passed"), "{module} has no tests");
         for skipped in log.lines().filter_map(|line| line.split_once("SKIPPED: ")) {

@@ -88,3 +88,27 @@ async fn a_mount_inside_a_root_is_shown_with_that_roots_rights() {
     assert_eq!(agent.ok("echo b >>disk/a; cat disk/a $T/lib/disk/a").await, "a\nb\na\n");
     agent.cannot(&["echo b >>$T/lib/disk/a", "cat disk/key", "cat $T/lib/disk/key"]).await;
 }
+
+#[tokio::test]
+async fn another_agents_workspace_is_hidden_in_a_system_folder_too() {
+    let site = Site::new(
+        "agents:\n  default: {allow: [proc.*], workspace: /opt/mine}\n  \
+         other: {workspace: /opt/theirs}",
+    );
+    let setup = "mount -t tmpfs t /opt && mkdir /opt/mine /opt/theirs && cd /opt && \
+                 echo mine >mine/f && echo theirs >theirs/f && echo tool >tool";
+    let agent = after(setup, &site).await;
+    assert_eq!(agent.sh("cat f ../theirs/f ../tool").await.stdout, "mine\ntool\n");
+}
+
+#[tokio::test]
+async fn there_is_a_temporary_folder_even_where_the_hosts_is_granted() {
+    Agent::start("read: [/tmp]").await.ok("mktemp").await;
+}
+
+#[tokio::test]
+async fn empty_files_count_against_the_memory_limit() {
+    let agent = Agent::start("limits: {memory: 20MiB}").await;
+    let ran = agent.sh("cd /tmp; seq 25000 | xargs touch 2>&1 | head -1").await;
+    mentions(ran.stdout, &["No space left"]);
+}

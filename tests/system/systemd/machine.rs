@@ -67,6 +67,11 @@ impl Machine {
         std::fs::write(path, contents).unwrap();
     }
 
+    /// Empty for a file that is not there.
+    pub fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/root{path}", self.init)).unwrap_or_default()
+    }
+
     /// Of the system service.
     pub async fn property(&self, name: &str) -> String {
         self.sh(&format!("systemctl show -P {name} agentsd")).await.ok().trim_end().to_owned()

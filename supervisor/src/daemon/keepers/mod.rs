@@ -10,7 +10,8 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use agentsd_runtime::syscalls::proc::Process;
+use agentsd_runtime::syscalls::Syscall;
+use agentsd_runtime::syscalls::proc::{Process, Run, Spawn};
 use agentsd_runtime::{Error, Grant, Result, wire};
 use roll::Roll;
 use tend::{Secrets, Tender};
@@ -18,6 +19,7 @@ use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
 use super::host::children::Children;
+use crate::config::{Config, Decision};
 use crate::confine::cgroup::Cgroups;
 use crate::keeper;
 
@@ -34,7 +36,7 @@ struct Shared {
     roll: Mutex<Roll<mpsc::Sender<OwnedFd>>>,
     children: Children,
     cgroups: Cgroups,
-    secrets: Secrets,
+    secrets: watch::Sender<Arc<Secrets>>,
     /// Each keeper's task holds a receiver until it is reaped.
     alive: watch::Sender<()>,
 }
@@ -99,13 +101,20 @@ impl Keepers {
         self.roll().list(agent)
     }
 
-    /// Ends the commands of every other agent.
-    pub fn retain_agents(&self, exists: impl Fn(&str) -> bool) {
-        self.roll().retain_agents(exists);
+    /// Ends the commands of each agent that may no longer start any, since it could not end them.
+    pub fn adopt(&self, config: &Config) {
+        let workspaces = config.agents.values().map(|agent| agent.grant.workspace.clone());
+        self.0.secrets.send_replace(Arc::new(Secrets::new(workspaces.collect())));
+        self.roll().retain_agents(|name| {
+            let may = |call| config.agents.get(name).map(|agent| agent.whitelist.decide(call));
+            [Spawn::NAME, Run::NAME]
+                .into_iter()
+                .any(|call| matches!(may(call), Some(Decision::Allowed | Decision::Asked)))
+        });
     }
 
     pub async fn end_all(&self) {
-        self.retain_agents(|_| false);
+        self.roll().retain_agents(|_| false);
         let _ = tokio::time::timeout(LAST_MOMENTS, self.0.alive.closed()).await;
     }
 

@@ -32,8 +32,12 @@ pub struct Tender {
     pub sockets: mpsc::Receiver<OwnedFd>,
 }
 
+/// What to hide in the system folders, under one configuration.
 #[derive(Default)]
-pub struct Secrets(Mutex<Option<(Instant, Vec<FilePath>)>>);
+pub struct Secrets {
+    workspaces: Vec<FilePath>,
+    found: Mutex<Option<(Instant, Vec<FilePath>)>>,
+}
 
 impl Tender {
     pub async fn tend(
@@ -72,7 +76,8 @@ impl Tender {
 
     async fn brief(&mut self) -> Result<Parcel<()>> {
         let shared = self.keepers.0.clone();
-        let secrets = if self.grant.sandbox { shared.secrets.get().await? } else { Vec::new() };
+        let secrets = shared.secrets.borrow().clone();
+        let secrets = if self.grant.sandbox { secrets.get().await? } else { Vec::new() };
         let (agent, limits) = (self.agent.clone(), self.grant.limits);
         let group = match limits {
             Limits { memory: None, processes: None, .. } => None,
@@ -92,13 +97,18 @@ impl Tender {
 }
 
 impl Secrets {
-    async fn get(&self) -> Result<Vec<FilePath>> {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, secrets)) = known().as_ref().filter(|(at, _)| at.elapsed() < SECRETS_LAST) {
+    pub fn new(workspaces: Vec<FilePath>) -> Self {
+        Self { workspaces, found: Mutex::default() }
+    }
+
+    async fn get(self: Arc<Self>) -> Result<Vec<FilePath>> {
+        let found = || self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, secrets)) = found().as_ref().filter(|(at, _)| at.elapsed() < SECRETS_LAST) {
             return Ok(secrets.clone());
         }
-        let secrets = blocking(secrets::find).await?;
-        *known() = Some((Instant::now(), secrets.clone()));
+        let seeker = self.clone();
+        let secrets = blocking(move || secrets::find(&seeker.workspaces)).await?;
+        *found() = Some((Instant::now(), secrets.clone()));
         Ok(secrets)
     }
 }
