@@ -24,7 +24,8 @@ pub fn name_for(target: &OsStr) -> OsString {
 }
 
 pub fn is_name(name: &OsStr) -> bool {
-    let hash = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX));
+    let rest = name.as_encoded_bytes().strip_prefix(PREFIX.as_bytes());
+    let hash = rest.and_then(|rest| rest.strip_suffix(SUFFIX.as_bytes()));
     hash.is_some_and(|hash| hash.len() == 16)
 }
 

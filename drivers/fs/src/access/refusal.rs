@@ -17,6 +17,7 @@ pub enum Bar<'a> {
     },
     Pattern(Rule<'a>),
     Reserved,
+    Draft,
 }
 
 impl Bar<'_> {
@@ -34,6 +35,9 @@ impl Bar<'_> {
             ),
             Self::Reserved => "part of the daemon's own configuration, state or socket, which no \
                                grant can cover; keep those outside the agent's roots"
+                .to_owned(),
+            Self::Draft => "named like the driver's own drafts (`.agentsd-HASH.tmp`), which no \
+                            grant can cover; use another name"
                 .to_owned(),
         };
         Error::denied(format!("`{}` {relation} {what}", shown(asked)))

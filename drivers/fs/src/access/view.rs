@@ -10,6 +10,7 @@ use rustix::io::Errno;
 
 use super::Place;
 use super::refusal::{Bar, shown};
+use crate::draft;
 use crate::walk::{Flow, Mounts, walk};
 
 /// Linux's `PATH_MAX`, less the closing NUL.
@@ -88,7 +89,8 @@ impl View {
         self.bar(path, Access::Read).is_some()
     }
 
-    /// False only if [`hides`](Self::hides) is false for all that is in `folder`, which is in sight.
+    /// False only if [`hides`](Self::hides) is false for all that is in `folder`, which is in sight,
+    /// apart from drafts. Any folder may hold those.
     pub fn may_hide_in(&self, folder: &Path) -> bool {
         self.layout.reserved.iter().any(|reserved| reserved.starts_with(folder))
             || self.layout.hide.may_cover_beneath(folder)
@@ -116,7 +118,8 @@ impl View {
             for (end, arriving) in ends().zip([false, true]) {
                 let path = join(&end.path, step.beneath);
                 let diverts = arriving && step.kind == FileType::Symlink;
-                let bar = (self.bar(&path, Access::Change)).or_else(|| {
+                // A draft goes with its folder. It keeps its name, and so stays out of reach.
+                let bar = (self.bar_of_grant(&path, Access::Change)).or_else(|| {
                     diverts
                         .then(|| self.layout.protect.diverted_by(&path))
                         .flatten()
@@ -141,6 +144,12 @@ impl View {
     }
 
     fn bar(&self, path: &Path, access: Access) -> Option<Bar<'_>> {
+        // A draft may hold the bytes of a hidden file, and its name does not say of which.
+        let draft = || path.iter().any(draft::is_name).then_some(Bar::Draft);
+        self.bar_of_grant(path, access).or_else(draft)
+    }
+
+    fn bar_of_grant(&self, path: &Path, access: Access) -> Option<Bar<'_>> {
         if self.layout.reserved.iter().any(|reserved| path.starts_with(reserved)) {
             return Some(Bar::Reserved);
         }

@@ -21,6 +21,7 @@ use rustix::fs::{OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use crate::access::{Place, View, open_beneath, shown};
+use crate::draft;
 
 /// Where a walk starts, and what it may see.
 pub struct Scope {
@@ -139,7 +140,9 @@ impl<Notes> Tree<Notes> {
             };
             let path = Path::new(OsStr::from_bytes(&self.path));
             self.resumed_at.take_if(|cursor| path > &**cursor);
-            if !(level.may_hide && self.scope.view.hides(path)) {
+            let may_hide =
+                level.may_hide || draft::is_name(OsStr::from_bytes(&self.path[level.length..]));
+            if !(may_hide && self.scope.view.hides(path)) {
                 return Ok(Some(kind));
             }
         }

@@ -2,7 +2,7 @@
 
 use agentsd_runtime::Code;
 
-use crate::rig::{Rig, denied, uploading};
+use crate::rig::{Rig, denied, globbing, searching, uploading};
 
 async fn masked(hide: &[&str], protect: &[&str]) -> Rig {
     let mut rig = Rig::new().await;
@@ -165,4 +165,37 @@ async fn a_changed_grant_holds_from_the_next_call_and_a_bad_one_fails_closed() {
     rig.grant().hide = vec!["b[".into()];
     let error = rig.read("a").await.unwrap_err();
     assert!(error.code == Code::Invalid && error.message.contains("`b[` in `hide`"), "{error}");
+}
+
+#[tokio::test]
+async fn a_draft_is_out_of_reach_and_goes_with_its_folder() {
+    const DRAFT: &str = ".agentsd-af63dc4c8601ec8c.tmp";
+    let (file, in_tree) = (format!("d/{DRAFT}"), format!("d/e/{DRAFT}/inner"));
+    for hide in [&[][..], &["**/a"]] {
+        let mut rig = masked(hide, &[]).await;
+        for path in [&file, &in_tree] {
+            rig.put(format!("work/{path}"), "secret");
+        }
+        rig.put("work/open", "text");
+        rig.link("work/link", &file);
+        rig.read("open").await.unwrap();
+        for path in [&file, &in_tree, DRAFT] {
+            rig.assert_unreachable(path).await;
+            denied(rig.delete(path).await);
+            denied(rig.rename(path, "seen").await);
+            denied(rig.rename("open", path).await);
+        }
+        rig.assert_unreachable("link").await;
+        assert_eq!(rig.list("d").await.unwrap(), ["e"]);
+        assert_eq!(rig.stream(globbing("d", "**")).await.unwrap().0.len(), 1);
+        assert!(rig.stream(searching(".", "secret")).await.unwrap().0.is_empty());
+        let miss = rig.read(file.replace(".tmp", ".tm")).await.unwrap_err();
+        assert!(miss.code == Code::NotFound && !miss.message.contains(DRAFT), "{miss}");
+
+        rig.rename("d", "moved").await.unwrap();
+        assert!(rig.has(format!("work/moved/{DRAFT}")));
+        rig.assert_unreachable(format!("moved/{DRAFT}")).await;
+        rig.delete("moved").await.unwrap();
+        assert_eq!(rig.names_in("work"), ["link", "open"]);
+    }
 }
