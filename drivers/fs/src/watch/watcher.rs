@@ -39,6 +39,15 @@ const SECOND_HALF: Duration = Duration::from_millis(5);
 /// What is found in new folders is announced up to this many at a time. Past it comes `rescan`.
 const MOST_ANNOUNCED: usize = 4096;
 
+/// What a survey reports as created, since it came before its folder was marked.
+#[derive(Clone, Copy, PartialEq)]
+enum Announce {
+    Nothing,
+    All,
+    /// After a move: the folders that brought no mark along, and what is in them.
+    Unmarked,
+}
+
 pub struct Watcher {
     pub wanted: Wanted,
     hub: Arc<Hub>,
@@ -90,7 +99,7 @@ impl Watcher {
     pub fn establish(&mut self) -> Result<()> {
         self.mark_the_way()?;
         let target = self.target().to_owned();
-        self.survey(&target, false)
+        self.survey(&target, Announce::Nothing)
     }
 
     /// The changes since the last time.
@@ -176,7 +185,7 @@ impl Watcher {
             (true, false) => self.report(ChangeKind::Removed, &target, None),
             (true, true) => self.has_left_some_out = true,
         }
-        self.survey(&target, !existed)
+        self.survey(&target, if existed { Announce::Nothing } else { Announce::All })
     }
 
     fn on_arrival(&mut self, path: &Path, is_folder: bool, is_new: bool) -> Result<()> {
@@ -186,7 +195,7 @@ impl Watcher {
         let replaces = path == self.target() && std::mem::replace(&mut self.target_exists, true);
         let kind = if replaces && !is_new { ChangeKind::Modified } else { ChangeKind::Created };
         self.report(kind, path, None);
-        if is_folder { self.survey(path, true) } else { Ok(()) }
+        if is_folder { self.survey(path, Announce::All) } else { Ok(()) }
     }
 
     fn on_departure(&mut self, path: &Path, is_folder: bool) -> Result<()> {
@@ -211,11 +220,11 @@ impl Watcher {
         if is_folder {
             // The marks move along, so that the events that they have queued are not lost.
             let moved = self.folders.take(from);
-            let was_marked = !moved.is_empty();
+            self.folders.take(to);
             for (path, mark) in moved {
                 self.folders.insert(join(to, path.strip_prefix(from).unwrap_or(&path)), mark);
             }
-            self.survey(to, !was_marked)?;
+            self.survey(to, Announce::Unmarked)?;
         }
         self.vacate(from, is_folder)
     }
@@ -228,7 +237,7 @@ impl Watcher {
         self.announced.iter_mut().for_each(|paths| paths.retain(|it| !it.starts_with(path)));
         self.folders.take(path);
         // When two folders are exchanged, the other has arrived here already.
-        self.survey(path, false)
+        self.survey(path, Announce::Nothing)
     }
 
     fn unannounce(&mut self, path: &Path) -> bool {
@@ -244,7 +253,7 @@ impl Watcher {
     }
 
     fn shows(&self, path: &Path) -> bool {
-        !self.scope.view.hides(path) && !self.scope.relative(path).iter().any(draft::is_name)
+        !self.scope.view.hides(path)
     }
 
     /// The kernel calls a file that has no name yet `#` and its inode.
@@ -279,16 +288,15 @@ impl Watcher {
         Ok(())
     }
 
-    /// Makes the marks at and beneath `top` those of the folders that are there now. With
-    /// `announces`, it reports what is in them, since that came before they were marked.
-    fn survey(&mut self, top: &Path, announces: bool) -> Result<()> {
+    /// Makes the marks at and beneath `top` those of the folders that are there now.
+    fn survey(&mut self, top: &Path, announce: Announce) -> Result<()> {
         let mut earlier = self.folders.take(top);
         let is_watched = (self.is_recursive || top == self.target()) && self.shows(top);
         let Some(base) = is_watched.then(|| self.scope.base().ok()).flatten() else {
             return Ok(());
         };
         let mut tree = Tree::new(self.scope.clone(), top, None);
-        let mut kind = Kind::Dir;
+        let (mut kind, mut is_announced, mut was_mistaken) = (Kind::Dir, true, false);
         loop {
             self.wanted.check()?;
             if kind == Kind::Dir && (self.is_recursive || tree.depth() == 0) {
@@ -299,26 +307,53 @@ impl Watcher {
                     Err(cause) => Err(cause),
                 };
                 let listed = marked.and_then(|(mark, folder)| {
-                    let same = earlier.remove(tree.path()).filter(|it| it.is_on_same_folder(&mark));
+                    let mut old = earlier.remove(tree.path());
+                    let same = old.take_if(|it| it.is_on_same_folder(&mark));
+                    was_mistaken |= old.is_some();
+                    let announces = announce == Announce::All
+                        || announce == Announce::Unmarked && same.is_none();
                     self.folders.insert(tree.path().into(), same.unwrap_or(mark));
-                    (self.is_recursive || announces).then(|| tree.list(&folder)).transpose()
+                    let list = || tree.list(&folder).map(|names| (names, announces));
+                    (self.is_recursive || announces).then(list).transpose()
                 });
                 match listed {
-                    Ok(Some(names)) => tree.enter(names, ()),
+                    Ok(Some((names, announces))) => {
+                        if announces && !is_announced {
+                            self.announce(tree.path());
+                        }
+                        tree.enter(names, announces);
+                    }
                     Err(cause) if !Errno::from_io_error(&cause).is_some_and(is_gone) => {
                         self.scope.excuse(tree.path(), cause)?;
                     }
                     Ok(None) | Err(_) => {}
                 }
             }
-            let Some(next) = tree.next()? else { return Ok(()) };
-            kind = next;
-            if announces && self.announced[0].len() >= MOST_ANNOUNCED {
-                self.has_left_some_out = true;
-            } else if announces {
-                self.announced[0].insert(tree.path().into());
-                self.report(ChangeKind::Created, tree.path(), None);
+            let Some(next) = tree.next()? else { break };
+            (kind, is_announced) = (next, tree.notes().next() == Some(&true));
+            if is_announced {
+                self.announce(tree.path());
             }
+        }
+        match announce {
+            // A name has changed hands, so what was told of it may have been true of another folder.
+            Announce::Unmarked if was_mistaken => self.has_left_some_out = true,
+            // These have gone on already. The events that say how are still to come, and need them.
+            Announce::Unmarked => {
+                earlier.retain(|path, _| self.shows(path));
+                earlier.into_iter().for_each(|(path, mark)| self.folders.insert(path, mark));
+            }
+            Announce::Nothing | Announce::All => {}
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self, path: &Path) {
+        if self.announced[0].len() >= MOST_ANNOUNCED {
+            self.has_left_some_out = true;
+        } else {
+            self.announced[0].insert(path.into());
+            self.report(ChangeKind::Created, path, None);
         }
     }
 

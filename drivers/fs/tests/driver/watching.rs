@@ -6,6 +6,7 @@ use agentsd_runtime::Code;
 use agentsd_runtime::syscalls::fs::{self, ChangeKind};
 use agentsd_runtime::wire::Frame;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::rig::{Rig, Step, consuming, patching, refused, until};
 
@@ -51,6 +52,20 @@ impl Watching {
 
     fn put(&self, path: &str) {
         self.rig.put(format!("work/{path}"), "text");
+    }
+
+    /// The driver hears of all that `act` does only once it is done.
+    async fn at_once(&self, act: impl FnOnce(&Self)) {
+        let id = self.rig.probe.child.id().unwrap();
+        let pid = Pid::from_raw(id.try_into().unwrap()).unwrap();
+        kill_process(pid, Signal::STOP).unwrap();
+        let is_stopped = |task: &String| {
+            let status = std::fs::read_to_string(format!("/proc/{id}/task/{task}/status"));
+            status.is_ok_and(|status| status.contains("(stopped)"))
+        };
+        until(|| self.rig.names_in(format!("/proc/{id}/task")).iter().all(is_stopped)).await;
+        act(self);
+        kill_process(pid, Signal::CONT).unwrap();
     }
 
     /// How many folders the kernel watches for the driver.
@@ -133,8 +148,44 @@ async fn a_recursive_watch_follows_folders_as_they_come_move_and_go() {
     watch.expect(&["Created other"]).await;
     let [one, other] = ["work/in", "work/other"].map(|path| watch.rig.at(path));
     renameat_with(CWD, &one, CWD, &other, RenameFlags::EXCHANGE).unwrap();
-    watch.expect(&["Renamed other from in", "Renamed in from other"]).await;
+    watch.expect(&["Renamed other from in", "Renamed in from other", "Rescan "]).await;
     for path in ["in/x", "other/d/x"] {
+        watch.put(path);
+        watch.expect(&[&format!("Created {path}")]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_folder_that_moves_before_its_events_are_read_loses_none() {
+    let rig = Rig::new().await;
+    rig.put("work/p/old", "");
+    let mut watch = Watching::begin(rig, ".", true).await;
+    let fill_and_move = |it: &Watching| {
+        it.put("p/x/f");
+        it.rename("p", "q");
+    };
+    watch.at_once(fill_and_move).await;
+    watch.expect(&["Created p/x", "Renamed q from p", "Created q/x", "Created q/x/f"]).await;
+
+    let move_twice = |it: &Watching| {
+        it.rename("q", "r");
+        remove_file(it.rig.at("work/r/x/f")).unwrap();
+        it.rename("r", "s");
+        it.put("s/y/g");
+    };
+    watch.at_once(move_twice).await;
+    watch.expect(&["Renamed r from q", "Removed r/x/f", "Renamed s from r"]).await;
+    watch.expect(&["Created s/y", "Created s/y/g"]).await;
+
+    let reuse_the_name = |it: &Watching| {
+        it.put("t/f");
+        it.rename("t", "out");
+        create_dir(it.rig.at("work/t")).unwrap();
+    };
+    watch.at_once(reuse_the_name).await;
+    watch.expect(&["Created t", "Renamed out from t", "Created out/f"]).await;
+    watch.expect(&["Created t", "Rescan "]).await;
+    for path in ["t/g", "out/g", "s/x/g"] {
         watch.put(path);
         watch.expect(&[&format!("Created {path}")]).await;
     }
@@ -161,7 +212,8 @@ async fn what_is_hidden_is_in_no_event() {
     watch.expect(&["Created open", "Removed open"]).await;
 
     watch.rename("d", "e");
-    watch.expect(&["Renamed e from d"]).await;
+    watch.expect(&["Renamed e from d", "Created e/masked"]).await;
+    watch.expect(&["Created e/masked/a", "Created e/masked/b"]).await;
     watch.put("e/masked/c");
     watch.expect(&["Created e/masked/c"]).await;
     watch.rename("e", "d");
