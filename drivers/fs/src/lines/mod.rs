@@ -10,6 +10,7 @@ pub use blocks::{Block, Blocks, LONGEST_HELD};
 pub use cut::shown;
 use grep_regex::RegexMatcher;
 use rustix::io::Errno;
+pub use source::CHUNK;
 
 use crate::access::Place;
 use crate::background::Wanted;

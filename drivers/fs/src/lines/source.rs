@@ -12,7 +12,7 @@ use super::Encoding;
 use crate::off_loop::OffLoop;
 use crate::read::size_at_most;
 
-const CHUNK: usize = 64 * KIB;
+pub const CHUNK: usize = 64 * KIB;
 
 pub struct Source {
     pub file: OffLoop,

@@ -40,8 +40,17 @@ impl Patch {
         let mut bytes = read::entire(place, "patch", &file, &metadata)?;
         let marked = encoding_rs::Encoding::for_bom(&bytes);
         let (encoding, mark) = marked.map_or((self.encoding, 0), |(it, mark)| (Some(it), mark));
+        // A caller who has read the file's bytes may quote the mark too.
+        let mark = if self.old.starts_with('\u{feff}') { 0 } else { mark };
         let body = &bytes[mark..];
         let edit = match encoding {
+            None if body[..body.len().min(lines::CHUNK)].contains(&0) => {
+                Err(Error::invalid(format!(
+                    "{} is binary: it has a NUL byte. If it is UTF-16 with no byte-order mark, \
+                     pass its `encoding`: utf-16le or utf-16be",
+                    place.quoted()
+                )))
+            }
             None if str::from_utf8(body).is_err() => self.edit_unknown(place, body),
             Some(encoding) if encoding != UTF_8 => {
                 let (text, _) = encoding.decode_without_bom_handling(body);
@@ -52,7 +61,11 @@ impl Patch {
             }
             _ => self.edit(place, body),
         };
-        let Edit { range, replacement, line } = edit?;
+        let Edit { range, mut replacement, line } = edit?;
+        // One mark is enough.
+        if range.start == 0 && replacement.starts_with(&bytes[..mark]) {
+            replacement.drain(..mark);
+        }
 
         if body[range.clone()] != replacement {
             // A file that is past the limit already may still be mended, as long as it does not grow.

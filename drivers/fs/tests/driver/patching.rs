@@ -36,6 +36,9 @@ async fn only_the_match_changes_and_line_ends_follow_the_file() {
         ("a\r\nb\r\n", "a\r\n", "a\n", "a\nb\r\n"),
         ("a\nb\n", "a\r\nb", "a\r\nc", "a\nc\n"),
         ("a\nb\n", "a", "a\r\nc", "a\r\nc\nb\n"),
+        ("\u{feff}a a", "\u{feff}a", "\u{feff}b", "\u{feff}b a"),
+        ("\u{feff}a", "a", "\u{feff}b", "\u{feff}b"),
+        ("\u{feff}a", "\u{feff}a", "b", "b"),
         ("same", "same", "same", "same"),
     ] {
         let patched = patch(&mut rig, before.as_bytes(), old, new, "").await.unwrap();
@@ -50,7 +53,7 @@ async fn bytes_in_any_encoding_stay_as_they_were() {
     // 中 is d6 d0, and 乶 is 81 6e, whose second byte is an `n`.
     type Case<'a> = (&'a [u8], &'a str, &'a str, &'a str, &'a [u8]);
     let mut rig = Rig::new().await;
-    let cases: [Case<'_>; 8] = [
+    let cases: [Case<'_>; 11] = [
         (b"n=1\n# \xfc\n", "n=1", "n=2", "", b"n=2\n# \xfc\n"),
         (b"n=1\n# \xd6\xd0\n", "n=1", "n=2", "", b"n=2\n# \xd6\xd0\n"),
         (b"\xd6\xd0n=1", "n=1", "n=2", "", b"\xd6\xd0n=2"),
@@ -58,6 +61,9 @@ async fn bytes_in_any_encoding_stay_as_they_were() {
         (b"\xff # \xd6\xd0\r\n", "中\n", "文\n中\n", "gbk", b"\xff # \xce\xc4\r\n\xd6\xd0\r\n"),
         (b"a\xff b", "a\u{fffd} b", "a\u{fffd} c", "gbk", b"a\xff c"),
         (b"\x81 \xfcber", "über", "Öl", "latin-1", b"\x81 \xd6l"),
+        (b"a\0=\x001\0", "1", "22", "utf-16le", b"a\0=\x002\x002\0"),
+        (&utf16("a a"), "\u{feff}a", "\u{feff}b", "", &utf16("b a")),
+        (&utf16("a"), "a", "\u{feff}b", "", &utf16("b")),
         (&utf16("a\r\n🙂\r\n"), "a\n🙂", "b\n🙃", "", &utf16("b\r\n🙃\r\n")),
     ];
     for (before, old, new, encoding, after) in cases {
@@ -71,6 +77,8 @@ async fn bytes_in_any_encoding_stay_as_they_were() {
         (b"n=1 \xd6\xd0", "n=1", "n=中", "", Code::Invalid, "`encoding`"),
         (b"n=1 \xd6\xd0", "中", "文", "", Code::NotFound, "`encoding`"),
         (b"# \xfc", "# \u{fffd}", "#", "", Code::NotFound, "`encoding`"),
+        (b"a\0=\x001\0", "1", "22", "", Code::Invalid, "`encoding`"),
+        (b"\0\xfc\x001", "1", "22", "", Code::Invalid, "NUL"),
         (b"n=1", "1", "中", "latin1", Code::Invalid, "cannot be written in windows-1252"),
     ] {
         refused(patch(&mut rig, before, old, new, encoding).await, code, &[phrase]);
