@@ -75,6 +75,26 @@ async fn a_listener_serves_its_connections_and_frees_its_port_when_cancelled() {
 }
 
 #[tokio::test]
+async fn a_peer_that_closes_its_half_can_be_answered_for_a_while() {
+    let (_daemon, client) = start(LOOPBACK).await;
+    let (mut call, port) = listen(&client, 0, Protocol::Tcp).await;
+    for closes in [true, false] {
+        let (conn_id, mut peer) = accept(&mut call, port).await;
+        peer.write_all(b"question").await.unwrap();
+        peer.shutdown().await.unwrap();
+        assert_eq!(receive(&mut call, 8).await, b"question");
+        assert_eq!(expect(&mut call, Kind::Closed).await.reason.unwrap(), "closed by the peer");
+        send(&client, &conn_id, "answer").await.unwrap();
+        if closes {
+            client.call(Close { conn_id: conn_id.clone() }).await.unwrap();
+        }
+        assert_eq!(read_to_end(&mut peer).await, b"answer");
+        fails(send(&client, &conn_id, "late").await, Code::NotFound);
+    }
+    accept(&mut call, port).await;
+}
+
+#[tokio::test]
 async fn a_bad_or_a_seventeenth_listener_is_refused() {
     let (daemon, client) = start(LOOPBACK).await;
     let tls = Listen { protocol: Some(Protocol::Tls), ..Listen::default() };

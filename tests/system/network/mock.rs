@@ -150,6 +150,12 @@ impl Mock {
                     out.write_all(if path == "/drip" { b"." } else { &[b'.'; 1 << 16] }).await?;
                 }
             }
+            "/hang-up" => return hang_up(),
+            "/half-a-head" | "/not-http" => {
+                let start = if path == "/not-http" { "hello\r\n" } else { "HTTP/1.1 200 OK\r\n" };
+                out.write_all(start.as_bytes()).await?;
+                return out.flush().await.and(hang_up());
+            }
             "/only-first" if !is_first => return hang_up(),
             _ => whole("200 OK", "", b"hello"),
         };

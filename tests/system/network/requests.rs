@@ -146,6 +146,24 @@ async fn a_connection_that_goes_stale_costs_no_get_and_repeats_no_post() {
 }
 
 #[tokio::test]
+async fn a_get_is_sent_once_if_it_is_streamed_or_its_connection_was_not_stale() {
+    let (mock, (_daemon, client)) = (Mock::start().await, start(LOOPBACK).await);
+    for (is_reused, request) in [
+        (false, to(mock.url("/hang-up"))),
+        (true, to(mock.url("/half-a-head"))),
+        (true, to(mock.url("/not-http"))),
+        (true, streamed(mock.url("/hang-up"))),
+    ] {
+        if is_reused {
+            get(&client, mock.url("/")).await.unwrap();
+        }
+        let (before, url) = (mock.seen().len(), request.url.clone());
+        fails(client.call(request).await, Code::Io);
+        assert_eq!(mock.seen().len(), before + 1, "{url}");
+    }
+}
+
+#[tokio::test]
 async fn a_crash_repeats_a_get_and_interrupts_a_post() {
     let (mock, (daemon, client)) = (Mock::start().await, start(LOOPBACK).await);
     let repeated = Request { method: Some("get".into()), ..to(mock.url("/held")) };

@@ -25,6 +25,8 @@ use crate::PIECE;
 
 /// How long a connection that is closing waits for a peer that takes nothing.
 const LINGER: Duration = Duration::from_secs(30);
+/// How long a listener's peer that has closed its sending half can still be answered.
+const LAST_WORD: Duration = Duration::from_secs(5);
 const CLOSED_BY_AGENT: &str = "closed by the agent";
 
 pub struct Connection {
@@ -35,6 +37,8 @@ pub struct Connection {
     inbox: Option<Inbox>,
     unsent: VecDeque<Parcel>,
     ending: Option<Ending>,
+    /// Until then the socket and the handle outlast `closed`.
+    last_word: Option<Pin<Box<Sleep>>>,
 }
 
 /// Nothing more is read, and the socket closes once all is sent.
@@ -60,7 +64,7 @@ impl Connection {
     pub fn from_parts(handles: &Handles, agent: &str, id: String, parts: Parts) -> Self {
         let Parts { socket, unsent, reason } = parts;
         let inbox = reason.is_none().then(|| handles.open(agent, &id));
-        Self { id, socket, inbox, unsent, ending: reason.map(Ending::new) }
+        Self { id, socket, inbox, unsent, ending: reason.map(Ending::new), last_word: None }
     }
 
     pub fn into_parts(mut self) -> Parts {
@@ -75,6 +79,14 @@ impl Connection {
     /// The socket, until the connection begins to close.
     pub fn socket(&self) -> Option<&Socket> {
         self.socket.as_ref().filter(|_| self.ending.is_none())
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.socket.is_none()
+    }
+
+    pub fn is_sending(&self) -> bool {
+        !self.unsent.is_empty()
     }
 
     pub fn event(&self, kind: Kind) -> Event {
@@ -129,6 +141,10 @@ impl Connection {
             linger.as_mut().reset(Instant::now() + LINGER);
         }
         if self.unsent.is_empty() {
+            let last_word = self.last_word.as_mut().filter(|_| self.inbox.is_some());
+            if last_word.is_some_and(|it| it.as_mut().poll(cx).is_pending()) {
+                return;
+            }
             self.socket.take().map(|socket| tokio::spawn(socket.close()));
             self.inbox = None;
         } else if linger.as_mut().poll(cx).is_ready() {
@@ -147,12 +163,17 @@ impl Connection {
                         ..self.event(Kind::Data)
                     });
                 }
-                Ok(None) => self.end("closed by the peer"),
+                Ok(None) => {
+                    // An outgoing connection's call ends with `closed`, so nothing would poll it.
+                    self.last_word = matches!(socket, Socket::Accepted(_))
+                        .then(|| Box::pin(tokio::time::sleep(LAST_WORD)));
+                    self.end("closed by the peer");
+                }
                 Err(cause) => self.end(format!("broken: {cause}")),
             }
             self.poll_send(cx);
         }
-        if self.socket.is_some() {
+        if !self.is_gone() && (self.last_word.is_none() || self.is_sending()) {
             return Poll::Pending;
         }
         let reason = self.ending.as_ref().map(|ending| ending.reason.clone());

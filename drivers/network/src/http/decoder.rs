@@ -6,15 +6,18 @@ use brotli_decompressor::{
     BrotliDecoderIsFinished, BrotliDecompressStream, BrotliResult, BrotliState, StandardAlloc,
 };
 use bytes::{Buf, Bytes};
-use flate2::write::MultiGzDecoder;
+use flate2::write::GzDecoder;
 use flate2::{Decompress, FlushDecompress, Status};
 
 use crate::PIECE;
 
 pub const ENCODINGS: &str = "gzip, deflate, br";
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub enum Decoder {
-    Gzip(Box<MultiGzDecoder<Vec<u8>>>),
+    Gzip(Box<GzDecoder<Vec<u8>>>),
+    /// After a whole member of gzip, with so many bytes of the next one's magic number seen.
+    BetweenMembers(usize),
     /// Servers disagree on whether it has zlib's header, so its first byte decides.
     Deflate(Option<Decompress>),
     Brotli(Box<BrotliState<StandardAlloc, StandardAlloc, StandardAlloc>>),
@@ -25,7 +28,7 @@ pub enum Decoder {
 impl Decoder {
     pub fn named(encoding: &[u8]) -> Option<Self> {
         match &encoding.to_ascii_lowercase()[..] {
-            b"gzip" | b"x-gzip" => Some(Self::Gzip(MultiGzDecoder::new(Vec::new()).into())),
+            b"gzip" | b"x-gzip" => Some(Self::Gzip(GzDecoder::new(Vec::new()).into())),
             b"deflate" => Some(Self::Deflate(None)),
             b"br" => {
                 // Strict, or a few bytes could ask for a window of a gigabyte.
@@ -42,7 +45,24 @@ impl Decoder {
             Self::Gzip(gzip) => {
                 let taken = if input.is_empty() { 0 } else { gzip.write(input).ok()? };
                 gzip.flush().ok()?;
-                (taken, std::mem::take(gzip.get_mut()), false)
+                let output = std::mem::take(gzip.get_mut());
+                if taken == 0 && !input.is_empty() {
+                    gzip.try_finish().ok()?;
+                    *self = Self::BetweenMembers(0);
+                    return Some(output);
+                }
+                (taken, output, false)
+            }
+            Self::BetweenMembers(seen) => {
+                let Some(&byte) = input.first() else { return Some(Vec::new()) };
+                let has_ended = byte != GZIP_MAGIC[*seen];
+                *seen += 1;
+                if *seen == GZIP_MAGIC.len() && !has_ended {
+                    let mut gzip = GzDecoder::new(Vec::new());
+                    gzip.write_all(&GZIP_MAGIC).ok()?;
+                    *self = Self::Gzip(gzip.into());
+                }
+                (1, Vec::new(), has_ended)
             }
             Self::Deflate(state) => {
                 let is_zlib = input.first().is_some_and(|first| first & 0x8f == 0x08);
@@ -86,7 +106,7 @@ impl Decoder {
     pub fn finish(self) -> bool {
         match self {
             Self::Gzip(gzip) => gzip.finish().is_ok(),
-            other => matches!(other, Self::Ended),
+            other => matches!(other, Self::BetweenMembers(_) | Self::Ended),
         }
     }
 }
@@ -143,6 +163,22 @@ mod tests {
             }
             assert_eq!(unpack(encoding, &packed[..packed.len() - 1], 7), None, "{encoding}");
             assert_eq!(unpack(encoding, &[0xff; 64], 7).filter(|all| !all.is_empty()), None);
+        }
+    }
+
+    #[test]
+    fn what_follows_gzip_is_ignored_unless_it_begins_a_member() {
+        let member = read(GzEncoder::new(&b"text"[..], Compression::default()));
+        let mut damaged = member.clone();
+        damaged[member.len() - 5] ^= 1;
+        for step in [1, 7, 100] {
+            let with = |first: &[u8], tail: &[u8]| unpack("gzip", &[first, tail].concat(), step);
+            for tail in [&b"\n"[..], b"\0\0", b"\x1f", b"\x1f\x1f\x8b", &[0; 64]] {
+                assert_eq!(with(&member, tail).unwrap(), b"text");
+                assert_eq!(with(&member.repeat(2), tail).unwrap(), b"texttext");
+                assert_eq!(with(&damaged, tail), None);
+            }
+            assert_eq!(with(&member, &GZIP_MAGIC), None);
         }
     }
 }

@@ -30,6 +30,7 @@ pub struct Hop {
     method: Method,
     headers: HeaderMap,
     body: Option<Bytes>,
+    is_streamed: bool,
 }
 
 impl Hop {
@@ -53,7 +54,7 @@ impl Hop {
                 headers.entry(name).or_insert(value);
             }
         }
-        Ok(Self { url, target, uri, method, headers, body })
+        Ok(Self { url, target, uri, method, headers, body, is_streamed: args.stream == Some(true) })
     }
 
     pub fn method(&self) -> &Method {
@@ -62,6 +63,11 @@ impl Hop {
 
     pub fn is_repeatable(&self) -> bool {
         matches!(self.method, Method::GET | Method::HEAD)
+    }
+
+    /// Whether it may go out again when the server may have had it already.
+    pub fn may_be_resent(&self) -> bool {
+        self.is_repeatable() && !self.is_streamed
     }
 
     pub fn is_secure(&self) -> bool {

@@ -4,6 +4,7 @@ mod body;
 mod credentials;
 mod decoder;
 mod hop;
+mod link;
 mod pool;
 
 use std::collections::BTreeMap;

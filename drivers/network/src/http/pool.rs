@@ -1,7 +1,5 @@
 //! One agent's HTTP connections, which it gets from its own [`Dialer`] alone.
 
-use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,15 +12,14 @@ use futures_util::future::BoxFuture;
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::PROXY_AUTHORIZATION;
-use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper::{HeaderMap, Response, Uri};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
 use super::explain;
 use super::hop::Hop;
-use crate::dial::{Dialer, Offer, Proxy, Stream, Target};
+use super::link::{self, Link};
+use crate::dial::{Dialer, Offer, Proxy, Target};
 
 /// Shorter than most servers and middleboxes wait.
 const IDLE: Duration = Duration::from_secs(30);
@@ -48,12 +45,6 @@ pub struct Pool {
 struct Connector {
     dialer: Arc<Dialer>,
     dials: Arc<AtomicUsize>,
-}
-
-struct Link {
-    stream: TokioIo<Stream>,
-    is_http_2: bool,
-    is_to_proxy: bool,
 }
 
 impl Pool {
@@ -93,18 +84,20 @@ impl Pool {
         }
         let send = || self.client.request(hop.to_request(secrets.clone()));
         let response = match send().await {
-            // A server may close an idle connection just as a request sets out on it.
-            Err(failure) if hop.is_repeatable() && !failure.is_connect() => send().await,
+            // A server may close an idle connection just as a request sets out on it. The client
+            // itself tries again if the request has not left.
+            Err(failure) if hop.may_be_resent() && link::was_stale(&failure) => send().await,
             response => response,
         };
+        let response = response.inspect(link::note_answer);
         response.map_err(|failure| explain(&hop.target, &failure))
     }
 }
 
 impl tower_service::Service<Uri> for Connector {
-    type Response = Link;
+    type Response = TokioIo<Link>;
     type Error = Error;
-    type Future = BoxFuture<'static, Result<Link>>;
+    type Future = BoxFuture<'static, Result<Self::Response>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<()>> {
         Poll::Ready(Ok(()))
@@ -117,51 +110,11 @@ impl tower_service::Service<Uri> for Connector {
             let target = Target::of(&uri).ok_or_else(|| Error::internal("a URL has no host"))?;
             if uri.scheme_str() == Some("https") {
                 let (stream, is_http_2) = dialer.tls(&target, Offer::Http).await?;
-                Ok(Link { stream: TokioIo::new(stream), is_http_2, is_to_proxy: false })
+                Ok(TokioIo::new(Link::new(stream, is_http_2, false)))
             } else {
                 let (stream, is_to_proxy) = dialer.http(&target).await?;
-                Ok(Link { stream: TokioIo::new(stream), is_http_2: false, is_to_proxy })
+                Ok(TokioIo::new(Link::new(stream, false, is_to_proxy)))
             }
         })
-    }
-}
-
-impl Connection for Link {
-    fn connected(&self) -> Connected {
-        let connected = Connected::new().proxy(self.is_to_proxy);
-        if self.is_http_2 { connected.negotiated_h2() } else { connected }
-    }
-}
-
-impl Read for Link {
-    /// Many servers hang up without closing TLS. HTTP itself notices a body that was cut short,
-    /// wherever the body has a length or chunks.
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer).map(|read| match read {
-            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
-            read => read,
-        })
-    }
-}
-
-impl Write for Link {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

@@ -69,7 +69,10 @@ pub fn give(mut port: Port, supervisor: &Supervisor) {
             let parcels = guests.into_iter().flat_map(|(_, parts)| parts.unsent);
             parcels.for_each(|mut parcel| parcel.answer(Ok(())));
         }
-        Err(error) => eprintln!("the connections to port {} are lost: {error}", port.number),
+        Err(error) => {
+            let _ =
+                writeln!(io::stderr(), "the connections to port {} are lost: {error}", port.number);
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod port;
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -62,7 +63,10 @@ impl Listeners {
             match handover::take(&key, kept, &handles) {
                 Ok(port) => drop(state.unclaimed.insert(key, port)),
                 Err(error) => {
-                    eprintln!("cannot take over a listener, so it is bound anew: {error}");
+                    let _ = writeln!(
+                        io::stderr(),
+                        "cannot take over a listener, so it is bound anew: {error}"
+                    );
                     supervisor.forget(&key);
                 }
             }

@@ -35,6 +35,8 @@ pub struct Port {
     pub door: Door,
     /// By serial number, from 1.
     pub guests: BTreeMap<u64, Guest>,
+    /// Reported closed, and yet open to an answer. The oldest is first.
+    leaving: VecDeque<Connection>,
     handles: Handles,
     last_serial: u64,
     /// Whose event came last, 0 being the door's. All take turns.
@@ -86,6 +88,7 @@ impl Port {
             number: address.map_err(|cause| Error::from_io("cannot listen", cause))?.port(),
             door,
             guests: BTreeMap::new(),
+            leaving: VecDeque::new(),
             handles: handles.clone(),
             last_serial: 0,
             turn: 0,
@@ -117,6 +120,10 @@ impl Port {
 
     pub fn poll_send(&mut self, cx: &mut Context<'_>) {
         self.guests.values_mut().for_each(|guest| guest.connection.poll_send(cx));
+        self.leaving.retain_mut(|connection| {
+            connection.poll_send(cx);
+            !connection.is_gone()
+        });
     }
 
     pub fn poll_event(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<Event> {
@@ -141,7 +148,8 @@ impl Port {
         for (&serial, guest) in self.guests.range_mut(serials) {
             let Poll::Ready(event) = guest.connection.poll_event(cx, buffer) else { continue };
             if event.kind == Kind::Closed {
-                self.guests.remove(&serial);
+                let connection = self.guests.remove(&serial).map(|guest| guest.connection);
+                self.leaving.extend(connection.filter(|it| !it.is_gone()));
             }
             self.turn = serial;
             return Poll::Ready(event);
@@ -198,6 +206,10 @@ impl Port {
     }
 
     fn welcome(&mut self, socket: Socket, peer: SocketAddr) -> Event {
+        if self.guests.len() + self.leaving.len() >= CONNECTIONS {
+            let idle = self.leaving.iter().position(|it| !it.is_sending());
+            self.leaving.remove(idle.unwrap_or(0));
+        }
         self.last_serial += 1;
         let parts = Parts { socket: Some(socket), unsent: VecDeque::new(), reason: None };
         let event = self.seat(self.last_serial, parts).event(Kind::Accept);
