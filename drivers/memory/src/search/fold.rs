@@ -30,7 +30,9 @@ fn kind_beyond_ascii(c: char) -> Kind {
         // The later parts of a decomposed Korean syllable, and half-width voicing marks.
         '\u{1160}'..='\u{11ff}' | '\u{ff9e}' | '\u{ff9f}' => Kind::Mark,
         _ if is_ignored(c) || is_combining_mark(c) => Kind::Mark,
-        '\u{2600}'..='\u{27bf}' | '\u{1f300}'..='\u{1faff}' => Kind::Emoji,
+        '\u{231a}'..='\u{23ff}' | '\u{2600}'..='\u{27bf}' | '\u{2b00}'..='\u{2bff}'
+        // The gap is the squared letters, which fold to plain ones.
+        | '\u{1f000}'..='\u{1f12f}' | '\u{1f14a}'..='\u{1faff}' => Kind::Emoji,
         _ if is_apostrophe(c) || !c.is_alphanumeric() => Kind::Separator,
         // Thai and Lao, Burmese, Khmer
         '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}'
@@ -44,6 +46,11 @@ fn kind_beyond_ascii(c: char) -> Kind {
 pub fn is_ideograph(c: char) -> bool {
     matches!(c, '\u{3005}'..='\u{3007}' | '\u{2e80}'..='\u{2fdf}' | '\u{3400}'..='\u{4dbf}'
         | '\u{4e00}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
+}
+
+/// A country's flag is two of these.
+pub fn is_flag_letter(c: char) -> bool {
+    matches!(c, '\u{1f1e6}'..='\u{1f1ff}')
 }
 
 pub fn is_apostrophe(c: char) -> bool {

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-use super::fold::{Kind, fold, is_apostrophe, is_ideograph, kind_of};
+use super::fold::{Kind, fold, is_apostrophe, is_flag_letter, is_ideograph, kind_of};
 
 /// A longer word is known by its beginning. A SHA-512 in hex just fits.
 const LONGEST_WORD: usize = 128;
@@ -80,7 +80,10 @@ impl<V: FnMut(&Token<'_>) -> ControlFlow<()>> Scanner<'_, V> {
                 Kind::Spaced => self.spaced_word()?,
                 Kind::Unspaced => self.unspaced_run()?,
                 Kind::Emoji => {
-                    let span = self.character();
+                    let mut span = self.character();
+                    if is_flag_letter(c) && self.text[self.at..].starts_with(is_flag_letter) {
+                        span.end = self.character().end;
+                    }
                     self.fold(span.clone());
                     self.emit(Role::Word, span)?;
                 }
@@ -252,6 +255,7 @@ mod tests {
             ("ガス ｶﾞｽ カ\u{3099}ス", "ガ ス ガス ガ ス ガス ガ ス ガス", 6),
             ("서울 \u{1109}\u{1165}", "서 울 서울 서", 3),
             ("ship🚀✔\u{fe0f}", "ship 🚀 ✔", 3),
+            ("⭐\u{fe0f}⏰🆗🀄 🇳🇴🇸🇪🇳 🄾🄺", "⭐ ⏰ 🆗 🀄 🇳🇴 🇸🇪 🇳 ok", 8),
         ] {
             let mut found = Vec::new();
             let counted =
