@@ -1,6 +1,6 @@
 //! Runs a store's upkeep at the wall-clock time that it falls due, and at no other.
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -70,7 +70,8 @@ impl Alarm {
                 Err(error) if error.code == Code::Moved => return,
                 Err(error) => {
                     if !std::mem::replace(&mut failing, true) {
-                        eprintln!("work that is due must wait: {}", error.message);
+                        let _ =
+                            writeln!(io::stderr(), "work that is due must wait: {}", error.message);
                     }
                     tokio::time::sleep(RETRY_AFTER).await;
                 }

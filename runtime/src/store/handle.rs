@@ -1,5 +1,6 @@
 //! The open database, and its recovery: after one failure redb refuses all work until reopened.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{PoisonError, RwLock};
@@ -83,7 +84,7 @@ impl Handle {
             Err(failure @ Failure::Io(_)) => Err(failure),
             Err(failure) => {
                 let error = failure.explain(&self.path);
-                eprintln!("{}", error.message);
+                let _ = writeln!(io::stderr(), "{}", error.message);
                 *state = Err(error.clone());
                 Err(error.into())
             }
