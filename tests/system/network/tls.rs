@@ -71,6 +71,36 @@ async fn http_2_carries_many_requests_on_one_connection() {
     }
 }
 
+#[tokio::test]
+async fn over_http_2_a_get_is_sent_again_after_a_hang_up_and_not_after_a_reset() {
+    let site = Site::new(&config(LOOPBACK, ""));
+    let Some(certificate) = Certificate::issue(&site) else { return };
+    let ((listener, address), (_daemon, client)) =
+        (bind().await, start_with(&site, &[TRUST]).await);
+    tokio::spawn(async move {
+        // Any other request is answered, so one that is sent again succeeds.
+        let (hang_up, reset, mut count) = ([1, 3], 5, 0);
+        while let Ok((stream, _)) = listener.accept().await {
+            let stream = certificate.acceptor("h2").accept(stream).await.unwrap();
+            let mut connection = h2::server::handshake(stream).await.unwrap();
+            while let Some(Ok((_, mut respond))) = connection.accept().await {
+                count += 1;
+                if hang_up.contains(&count) {
+                    break;
+                } else if count == reset {
+                    respond.send_reset(h2::Reason::INTERNAL_ERROR);
+                } else {
+                    respond.send_response(http::Response::new(()), true).unwrap();
+                }
+            }
+        }
+    });
+    for (case, succeeds) in [("fresh", false), ("plain", true), ("stale", true), ("reset", false)] {
+        let result = get(&client, format!("https://{address}/")).await;
+        assert_eq!(result.is_ok(), succeeds, "{case}: {result:?}");
+    }
+}
+
 async fn echo_over_http_2(stream: TcpStream, tls: TlsAcceptor) {
     let mut connection = h2::server::handshake(tls.accept(stream).await.unwrap()).await.unwrap();
     while let Some(Ok((request, mut respond))) = connection.accept().await {
