@@ -91,7 +91,12 @@ impl Daemon {
     /// The sum of one field of `/proc/PID/file`, over the supervisor and all under it.
     pub fn mebibytes(&self, file: &str, field: &str) -> Result<f64> {
         let pids = agentsd_tests::process::descendants(self.process.id());
-        let pids = pids.into_iter().chain([self.process.id()]);
+        // An init may be on its way out, and a spare keeper may or may not be there.
+        let is_lasting = |pid: &u32| {
+            let name = fs::read_to_string(format!("/proc/{pid}/comm"));
+            name.is_ok_and(|name| !["agentsd-init", "agentsd-spare"].contains(&name.trim()))
+        };
+        let pids = pids.into_iter().filter(is_lasting).chain([self.process.id()]);
         pids.map(|pid| host::mebibytes(&format!("/proc/{pid}/{file}"), field)).sum()
     }
 }

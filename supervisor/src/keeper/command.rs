@@ -67,11 +67,8 @@ impl Command {
     pub fn prepare(mut brief: Brief, descriptors: Vec<OwnedFd>) -> Self {
         let mut descriptors = descriptors.into_iter();
         let cgroup = brief.cgroup.and_then(|_| descriptors.next());
-        let isolated = if brief.grant.sandbox { sandbox::isolate() } else { Ok(()) };
-        let prepared = isolated.and_then(|()| {
-            let proxy = descriptors.next().map(|session| Proxy::start(&brief.grant, session));
-            Ok(Prepared { cgroup, proxy: proxy.transpose()? })
-        });
+        let proxy = descriptors.next().map(|session| Proxy::start(&brief.grant, session));
+        let prepared = proxy.transpose().map(|proxy| Prepared { cgroup, proxy });
         if !brief.grant.hosts.is_empty() {
             brief.grant.read.extend(std::env::var_os(CERTIFICATES).map(Into::into));
         }

@@ -43,13 +43,15 @@ use tokio::task::spawn_local;
 
 /// The word on the command line that leads to [`main`].
 pub const WORD: &str = "keeper";
+/// A second word, for the keeper of an agent with `sandbox: off`.
+pub const UNCONFINED: &str = "unconfined";
 
 /// How long an ended command is kept for an agent that has yet to ask after it, and after that.
 const KEPT_UNCOLLECTED: Duration = Duration::from_secs(24 * 3600);
 const KEPT_COLLECTED: Duration = Duration::from_secs(600);
 
 pub fn main() -> ExitCode {
-    let _ = rustix::thread::set_name(c"agentsd-keeper");
+    let _ = rustix::thread::set_name(c"agentsd-spare");
     fork::leave_no_zombies();
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default());
     match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(keep())) {
@@ -69,8 +71,14 @@ async fn keep() -> anyhow::Result<()> {
     let (reading, mut notices) = daemon.into_split();
     let mut orders = FrameReader::new(DescriptorReader::new(reading), DRIVER_FRAME);
 
-    let command = Rc::new(match protocol::next_order(&mut orders).await {
-        Some((Order::Brief(brief), descriptors)) => Command::prepare(*brief, descriptors),
+    let is_confined = std::env::args_os().nth(2).is_none_or(|word| word != UNCONFINED);
+    let isolated = if is_confined { crate::sandbox::isolate() } else { Ok(()) };
+    let order = protocol::next_order(&mut orders).await;
+    let _ = rustix::thread::set_name(c"agentsd-keeper");
+    let command = Rc::new(match order {
+        Some((Order::Brief(brief), descriptors)) if brief.grant.sandbox == is_confined => {
+            isolated.map_or_else(Command::refused, |()| Command::prepare(*brief, descriptors))
+        }
         Some((Order::Refuse(error), _)) => Command::refused(error),
         _ => anyhow::bail!("there was no brief"),
     });

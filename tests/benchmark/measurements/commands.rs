@@ -19,11 +19,12 @@ const OUTPUTS: [u64; 2] = [200_000_000, 2_000_000_000];
 pub fn start() -> Result<Vec<Row>> {
     let daemon = Daemon::start()?;
     let mut agent = daemon.connect(AGENT)?;
-    let mut ours = || {
-        let pid = agent.call(proc::Spawn { cmd: "/bin/true".into(), ..Default::default() })?.pid;
-        ensure!(agent.call(proc::Wait { pid })?.exit_code == Some(0), "/bin/true failed");
-        Ok(())
-    };
+    let mut ours = || run_true(&mut agent);
+    let first = rounds::repeat(&mut || {
+        let daemon = Daemon::start()?;
+        let (mut agent, began) = (daemon.connect(AGENT)?, Instant::now());
+        run_true(&mut agent).map(|()| began.elapsed().as_secs_f64())
+    })?;
     let theirs = || {
         let status =
             Command::new("bwrap").args(BUBBLEWRAP.split(' ')).stdin(Stdio::null()).status();
@@ -36,7 +37,14 @@ pub fn start() -> Result<Vec<Row>> {
         Row::new("proc.spawn of /bin/true and proc.wait, median", ours, Unit::Seconds),
         Row::new("bwrap --unshare-all", theirs, Unit::Seconds),
         Row::new("ratio", ours / theirs, Unit::Times).with_target(Target::AtMost(1.0)),
+        Row::new("a daemon's first command, with no keeper ready", first, Unit::Seconds),
     ])
+}
+
+fn run_true(agent: &mut Connection) -> Result<()> {
+    let pid = agent.call(proc::Spawn { cmd: "/bin/true".into(), ..Default::default() })?.pid;
+    ensure!(agent.call(proc::Wait { pid })?.exit_code == Some(0), "/bin/true failed");
+    Ok(())
 }
 
 pub fn output() -> Result<Vec<Row>> {

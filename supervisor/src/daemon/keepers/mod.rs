@@ -1,27 +1,26 @@
 //! Starts the keepers of the agents' commands, and connects the proc driver to them. The daemon does
 //! this because a confined driver cannot mount, and because it outlasts the driver.
 
+mod recruit;
 mod roll;
 mod tend;
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::proc::{Process, Run, Spawn};
-use agentsd_runtime::{Error, Grant, Result, wire};
+use agentsd_runtime::{Error, Grant, Result};
+use recruit::Recruiter;
 use roll::Roll;
 use tend::{Secrets, Tender};
-use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
 use super::host::children::Children;
 use crate::config::{Config, Decision};
 use crate::confine::cgroup::Cgroups;
-use crate::keeper;
 
 /// Sockets that may wait for a keeper to take them: a few for each new process of the driver.
 const WAITING_SOCKETS: usize = 64;
@@ -34,7 +33,7 @@ pub struct Keepers(Arc<Shared>);
 struct Shared {
     /// A keeper ends when its sender is dropped.
     roll: Mutex<Roll<mpsc::Sender<OwnedFd>>>,
-    children: Children,
+    recruiter: Recruiter,
     cgroups: Cgroups,
     secrets: watch::Sender<Arc<Secrets>>,
     /// Each keeper's task holds a receiver until it is reaped.
@@ -63,7 +62,13 @@ pub struct Commission {
 impl Keepers {
     pub fn new(children: Children, cgroups: Cgroups) -> Self {
         let (roll, secrets, alive) = Default::default();
-        Self(Arc::new(Shared { roll, children, cgroups, secrets, alive }))
+        Self(Arc::new(Shared {
+            roll,
+            recruiter: Recruiter::new(children),
+            cgroups,
+            secrets,
+            alive,
+        }))
     }
 
     pub fn start(&self, commission: Commission) -> Result<Lease> {
@@ -72,19 +77,11 @@ impl Keepers {
         let pid = self.roll().enter(&agent, &cmd, grant.limits.processes, sender)?;
         let lease = Lease { keepers: self.clone(), pid, lasting, is_released: false };
 
-        let failed = |cause| Error::from_io("cannot start the command's keeper", cause);
-        let (ours, theirs) = UnixStream::pair().map_err(failed)?;
-        let control = wire::adopt(ours.into()).map_err(failed)?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("agentsd").arg(keeper::WORD).env_clear().process_group(0);
-        command.envs(
-            keeper::INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
-        );
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-        let child = command.spawn().map_err(failed)?;
-        let known = self.0.children.register(child.id().unwrap_or_default());
+        let recruit = self.0.recruiter.recruit(grant.sandbox);
+        let recruit =
+            recruit.map_err(|cause| Error::from_io("cannot start the command's keeper", cause))?;
         let tender = Tender { keepers: self.clone(), pid, agent, grant, session, sockets };
-        tokio::spawn(tender.tend(control, child, known, self.0.alive.subscribe()));
+        tokio::spawn(tender.tend(recruit, self.0.alive.subscribe()));
         Ok(lease)
     }
 

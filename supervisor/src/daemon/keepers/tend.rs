@@ -8,18 +8,14 @@ use agentsd_runtime::grant::Limits;
 use agentsd_runtime::wire::limits::CLIENT_HELLO;
 use agentsd_runtime::wire::{FrameReader, Outbox, Parcel};
 use agentsd_runtime::{Error, FilePath, Grant, Result};
-use tokio::net::UnixStream;
-use tokio::process::Child;
 use tokio::sync::{mpsc, watch};
 
 use super::Keepers;
+use super::recruit::Recruit;
 use crate::daemon::host::blocking;
-use crate::daemon::host::children::Known;
 use crate::keeper::protocol::{Brief, Cgroup, Notice, Order};
 use crate::sandbox::secrets;
 
-/// How long a keeper may take to end its command before it is killed itself.
-const PATIENCE: Duration = Duration::from_secs(5);
 /// To look for them takes longer than to start a command.
 const SECRETS_LAST: Duration = Duration::from_secs(10);
 
@@ -42,9 +38,7 @@ pub struct Secrets {
 impl Tender {
     pub async fn tend(
         mut self,
-        control: UnixStream,
-        mut child: Child,
-        known: Known,
+        Recruit { control, process }: Recruit,
         _alive: watch::Receiver<()>,
     ) {
         let (reading, writing) = control.into_split();
@@ -68,10 +62,7 @@ impl Tender {
         }
         self.keepers.roll().remove(self.pid);
         drop(orders);
-        if tokio::time::timeout(PATIENCE, child.wait()).await.is_err() {
-            let _ = child.kill().await;
-        }
-        known.sweep_up();
+        process.reap().await;
     }
 
     async fn brief(&mut self) -> Result<Parcel<()>> {

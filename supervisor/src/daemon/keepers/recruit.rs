@@ -1,0 +1,105 @@
+//! A keeper's process, before it has a command.
+//!
+//! Its exec and its namespaces are two fifths of a command's start, and depend on no grant. Commands
+//! come in bursts, so after each one the next keeper is started ahead of need.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use agentsd_runtime::wire;
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+use tokio::task::AbortHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::daemon::host::children::{Children, Known};
+use crate::keeper;
+
+/// How long a spare one waits, so that an idle daemon has none.
+const SPARE_LASTS: Duration = Duration::from_secs(5);
+/// A spawn holds up the daemon's thread, so the command that is starting goes first.
+const SPARE_DELAY: Duration = Duration::from_millis(1);
+/// How long a keeper may take to end its command before it is killed itself.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Recruit {
+    pub control: UnixStream,
+    pub process: Process,
+}
+
+pub struct Process(Child, Known);
+
+pub struct Recruiter {
+    children: Children,
+    spare: Arc<Mutex<Option<Recruit>>>,
+    /// Starts the spare, and dismisses it in time.
+    minder: Mutex<Option<AbortHandle>>,
+}
+
+impl Recruiter {
+    pub fn new(children: Children) -> Self {
+        Self { children, spare: Arc::default(), minder: Mutex::default() }
+    }
+
+    pub fn recruit(&self, sandbox: bool) -> io::Result<Recruit> {
+        if !sandbox {
+            return Recruit::spawn(&self.children, false);
+        }
+        let mut spare = lock(&self.spare).take();
+        if let Some(dead) = spare.take_if(|it| !matches!(it.process.0.try_wait(), Ok(None))) {
+            tokio::spawn(dead.dismiss());
+        }
+        let minder = tokio::spawn(mind(self.children.clone(), self.spare.clone()));
+        lock(&self.minder).replace(minder.abort_handle()).inspect(AbortHandle::abort);
+        spare.map_or_else(|| Recruit::spawn(&self.children, true), Ok)
+    }
+}
+
+async fn mind(children: Children, spare: Arc<Mutex<Option<Recruit>>>) {
+    sleep(SPARE_DELAY).await;
+    *lock(&spare) = Recruit::spawn(&children, true).ok();
+    sleep(SPARE_LASTS).await;
+    let unused = lock(&spare).take();
+    if let Some(unused) = unused {
+        tokio::spawn(unused.dismiss());
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Recruit {
+    fn spawn(children: &Children, sandbox: bool) -> io::Result<Self> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let control = wire::adopt(ours.into())?;
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("agentsd").arg(keeper::WORD).args((!sandbox).then_some(keeper::UNCONFINED));
+        let inherited =
+            keeper::INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        command.env_clear().envs(inherited).process_group(0);
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        let child = command.spawn()?;
+        let known = children.register(child.id().unwrap_or_default());
+        Ok(Self { control, process: Process(child, known) })
+    }
+
+    async fn dismiss(self) {
+        drop(self.control);
+        self.process.reap().await;
+    }
+}
+
+impl Process {
+    /// Call this once its socket is closed.
+    pub async fn reap(self) {
+        let Self(mut child, known) = self;
+        if timeout(PATIENCE, child.wait()).await.is_err() {
+            let _ = child.kill().await;
+        }
+        known.sweep_up();
+    }
+}
