@@ -25,7 +25,10 @@ async fn a_hog_fails_alone() {
         let bystander = agent.spawn(program("cat", &[])).await;
         mentions(agent.call(python(HOG)).await.unwrap().stderr, &["MemoryError"]);
         assert_eq!(agent.call(python("b'x' * 30_000_000")).await.unwrap().exit_code, Some(0));
-        agent.cannot(&["ulimit -d unlimited"]).await;
+        // Outside a sandbox, root may raise any limit.
+        if mode == "sandbox: on" || !agentsd_tests::process::is_root() {
+            agent.cannot(&["ulimit -d unlimited"]).await;
+        }
         agent.feed(bystander, "alive", true).await.unwrap();
         assert_eq!(agent.stdout(bystander).await, "alive");
     }
