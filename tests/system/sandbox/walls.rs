@@ -92,10 +92,10 @@ async fn a_mount_inside_a_root_is_shown_with_that_roots_rights() {
 #[tokio::test]
 async fn another_agents_workspace_is_hidden_in_a_system_folder_too() {
     let site = Site::new(
-        "agents:\n  default: {allow: [proc.*], workspace: /opt/mine}\n  \
-         other: {workspace: /opt/theirs}",
+        "agents:\n  default: {allow: [proc.*], workspace: /usr/include/mine}\n  \
+         other: {workspace: /usr/include/theirs}",
     );
-    let setup = "mount -t tmpfs t /opt && mkdir /opt/mine /opt/theirs && cd /opt && \
+    let setup = "mount -t tmpfs t /usr/include && cd /usr/include && mkdir mine theirs && \
                  echo mine >mine/f && echo theirs >theirs/f && echo tool >tool";
     let agent = after(setup, &site).await;
     assert_eq!(agent.sh("cat f ../theirs/f ../tool").await.stdout, "mine\ntool\n");
