@@ -9,13 +9,21 @@ use crate::confine::{Files, Reach};
 /// The whole life of a driver's process. It expects its socket as descriptor 3.
 pub type DriverMain = fn() -> ExitCode;
 
-static DRIVERS: [(&str, DriverMain, Reach); 5] = [
+static DRIVERS: [(&str, DriverMain, Reach); 9] = [
+    ("audio", agentsd_audio::main, AUDIO),
+    ("display", agentsd_display::main, DISPLAY),
     ("fs", agentsd_fs::main, FS),
-    ("memory", agentsd_memory::main, Reach::STATE_FOLDER),
+    ("hid", agentsd_hid::main, HID),
+    ("input", agentsd_input::main, INPUT),
+    ("memory", agentsd_memory::main, MEMORY),
     ("network", agentsd_network::main, NETWORK),
     ("proc", agentsd_proc::main, Reach::NOTHING),
     ("timer", agentsd_timer::main, TIMER),
 ];
+
+const AUDIO: Reach = Reach { local_sockets: true, ..Reach::NOTHING };
+
+const DISPLAY: Reach = Reach { local_sockets: true, ..Reach::STATE_FOLDER };
 
 /// Landlock cannot follow grants that change, so the driver itself keeps each call inside one.
 const FS: Reach = Reach {
@@ -27,6 +35,12 @@ const FS: Reach = Reach {
         .union(CapabilitySet::FSETID),
     ..Reach::NOTHING
 };
+
+const HID: Reach = Reach { local_sockets: true, ..Reach::NOTHING };
+
+const INPUT: Reach = Reach { local_sockets: true, ..Reach::STATE_FOLDER };
+
+const MEMORY: Reach = Reach::STATE_FOLDER;
 
 const NETWORK: Reach = Reach {
     // For /proc/net, which is made anew at each look, so that no narrower rule would hold.

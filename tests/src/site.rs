@@ -14,10 +14,12 @@ use tokio::process::{Child, ChildStdout};
 
 use crate::{programs, within};
 
-/// Variables that would lead a command to the caller's own daemon, or change what it prints.
-const SCRUBBED_PREFIXES: [&str; 5] = ["AGENTSD_", "XDG_", "LISTEN_", "WATCHDOG_", "CLICOLOR"];
-const SCRUBBED: [&str; 9] = [
+/// Variables that would lead a command to the caller's own daemon or desktop, or change what it prints.
+const SCRUBBED_PREFIXES: [&str; 9] =
+    ["AGENTSD_", "CLICOLOR", "DBUS_", "LISTEN_", "PG", "PULSE_", "WATCHDOG_", "WAYLAND_", "XDG_"];
+const SCRUBBED: [&str; 11] = [
     "CONFIGURATION_DIRECTORY",
+    "DISPLAY",
     "INVOCATION_ID",
     "JOURNAL_STREAM",
     "LOGS_DIRECTORY",
@@ -26,6 +28,7 @@ const SCRUBBED: [&str; 9] = [
     "RUNTIME_DIRECTORY",
     "RUST_LOG",
     "STATE_DIRECTORY",
+    "XAUTHORITY",
 ];
 
 /// Clones share the folder, and the last one removes it.

@@ -6,7 +6,8 @@ use agentsd_runtime::wire::Options;
 use agentsd_runtime::{Any, Data};
 use agentsd_tests::Daemon;
 
-pub const BUILT_IN: [&str; 5] = ["fs", "memory", "network", "proc", "timer"];
+pub const BUILT_IN: [&str; 9] =
+    ["audio", "display", "fs", "hid", "input", "memory", "network", "proc", "timer"];
 
 pub fn read(path: &str) -> fs::Read {
     fs::Read { path: path.into(), ..Default::default() }

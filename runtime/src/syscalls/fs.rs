@@ -8,34 +8,34 @@ syscalls! {
 
     /// Read a file, whole or in part.
     read(Read) -> Contents, items Chunk
-        [repeatable, long_if(&["stream"], &[]), large, subject("path")];
+        [repeatable, long_if(&["stream"], &[]), large, read_only, subject("path")];
     /// Write a file, durably and in one step, or append to it.
     write(Write) -> Written, uploads Chunk
-        [repeatable_if(&["data"], &["append"]), long_if(&[], &["data"]), small, subject("path")];
+        [repeatable_if(&["data"], &["append"]), long_if(&[], &["data"]), small, destructive, subject("path")];
     /// Delete a file, a link or a folder.
-    delete(Delete) -> Empty [small, subject("path")];
+    delete(Delete) -> Empty [small, destructive, subject("path")];
     /// Move a file or a folder, across file systems too.
-    rename(Rename) -> Empty [small, subject("from")];
+    rename(Rename) -> Empty [small, destructive, subject("from")];
     /// Describe a file.
-    stat(Stat) -> Metadata [repeatable, small, subject("path")];
+    stat(Stat) -> Metadata [repeatable, small, read_only, subject("path")];
     /// List a folder, sorted by name.
-    list(List) -> Listing [repeatable, large, subject("dir")];
+    list(List) -> Listing [repeatable, large, read_only, subject("dir")];
     /// Make a folder.
     mkdir(Mkdir) -> Empty [repeatable_if(&["exist_ok"], &[]), small, subject("path")];
     /// Report changes to a file or in a folder, until cancelled.
-    watch(Watch) -> Empty, items Change [repeatable, long, subject("path")];
+    watch(Watch) -> Empty, items Change [repeatable, long, read_only, subject("path")];
     /// Find the paths that match a pattern, depth first and sorted by name.
-    glob(Glob) -> Walked, items Found [repeatable, long, subject("path")];
+    glob(Glob) -> Walked, items Found [repeatable, long, read_only, subject("path")];
     /// Find the lines that match a regular expression, skipping binary and git-ignored files.
-    grep(Grep) -> Searched, items Line [repeatable, long, subject("path")];
+    grep(Grep) -> Searched, items Line [repeatable, long, read_only, subject("path")];
     /// Show some lines of a text file, from a line number or around a keyword.
-    view(View) -> Excerpt [repeatable, subject("path")];
+    view(View) -> Excerpt [repeatable, read_only, subject("path")];
     /// Replace text that occurs exactly once in a file, and keep every other byte.
-    patch(Patch) -> Patched [small, subject("path")];
+    patch(Patch) -> Patched [small, destructive, subject("path")];
     /// Replace each `{{file:PATH:FIRST:LAST}}` in a text by those lines.
-    expand(Expand) -> Expanded [repeatable, large, subject("base")];
+    expand(Expand) -> Expanded [repeatable, large, read_only, subject("base")];
     /// Read a file and delete it. Of several callers, exactly one gets it.
-    consume(Consume) -> Consumed [large, subject("path")];
+    consume(Consume) -> Consumed [large, destructive, subject("path")];
 }
 
 arguments! {

@@ -18,15 +18,15 @@ syscalls! {
     family "memory";
 
     /// Read the value of a key.
-    read(Read) -> Stored [repeatable, large, subject("key")];
+    read(Read) -> Stored [repeatable, large, read_only, subject("key")];
     /// Store a value under a key. It is on disk before the answer.
-    write(Write) -> Written [repeatable, small, subject("key")];
+    write(Write) -> Written [repeatable, small, destructive, subject("key")];
     /// Delete a key.
-    delete(Delete) -> Deleted [repeatable, small, subject("key")];
+    delete(Delete) -> Deleted [repeatable, small, destructive, subject("key")];
     /// List keys, sorted.
-    list(List) -> Keys [repeatable, large, subject("prefix")];
+    list(List) -> Keys [repeatable, large, read_only, subject("prefix")];
     /// Find keys by the words in them and in their values, best first.
-    search(Search) -> Found [repeatable, large, subject("prefix")];
+    search(Search) -> Found [repeatable, large, read_only, subject("prefix")];
 }
 
 arguments! {

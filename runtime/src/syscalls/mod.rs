@@ -8,8 +8,12 @@
 #[macro_use]
 mod table;
 
+pub mod audio;
 pub mod control;
+pub mod display;
 pub mod fs;
+pub mod hid;
+pub mod input;
 pub mod keeper;
 pub mod memory;
 pub mod network;
@@ -46,7 +50,11 @@ pub enum Never {}
 /// Every built-in call.
 pub fn all() -> Vec<Entry> {
     let families = [
+        audio::entries,
+        display::entries,
         fs::entries,
+        hid::entries,
+        input::entries,
         memory::entries,
         network::entries,
         proc::entries,

@@ -12,20 +12,23 @@ syscalls! {
     family "network";
 
     /// Make an HTTP request, following redirects. Only GET and HEAD are repeated after a crash.
-    request(Request) -> Response, items Part [repeatable_if(&[], &["stream"]), long, subject("url")];
+    request(Request) -> Response, items Part
+        [repeatable_if(&[], &["stream"]), long, destructive, open_world, subject("url")];
     /// Connect to a host, and receive the connection's events until it closes.
-    open_conn(OpenConn) -> Empty, items Event [long, opens("conn_id"), subject("addr")];
+    open_conn(OpenConn) -> Empty, items Event [long, opens("conn_id"), open_world, subject("addr")];
     /// Listen on a port, and receive the events of each connection to it.
-    listen(Listen) -> Empty, items Event [repeatable, long, subject("port")];
+    listen(Listen) -> Empty, items Event [repeatable, long, open_world, subject("port")];
     /// Send bytes on a connection, or one datagram. It waits while the peer does not read.
-    send(SendTo) -> Empty [long, small, handle("conn_id"), subject("conn_id")];
+    send(SendTo) -> Empty
+        [long, small, handle("conn_id"), destructive, open_world, subject("conn_id")];
     /// Close a connection, after what has been sent on it.
-    close(Close) -> Empty [small, stops, handle("conn_id"), subject("conn_id")];
+    close(Close) -> Empty [small, stops, handle("conn_id"), destructive, subject("conn_id")];
     /// Tell whether this machine has a route to other networks.
-    available(Available) -> Availability [repeatable, small];
+    available(Available) -> Availability [repeatable, small, read_only];
     /// Carry a TCP connection both ways, as a proxy needs. An empty item says that it is connected,
     /// and a second that the peer has closed its sending half; `end` closes the caller's.
-    tunnel(Tunnel) -> Empty, items Chunk, uploads Chunk [long, subject("addr")];
+    tunnel(Tunnel) -> Empty, items Chunk, uploads Chunk
+        [long, destructive, open_world, subject("addr")];
 }
 
 /// The headers that say where a request goes and where it ends. No agent or credential sets them.

@@ -9,25 +9,25 @@ syscalls! {
     family "proc";
 
     /// Start a program, with no shell.
-    spawn(Spawn) -> Spawned [repeatable, small, subject("cmd")];
+    spawn(Spawn) -> Spawned [repeatable, small, destructive, open_world, subject("cmd")];
     /// Wait for a command to end.
-    wait(Wait) -> Exit [repeatable, long, small, subject("pid")];
+    wait(Wait) -> Exit [repeatable, long, small, read_only, subject("pid")];
     /// Kill a command and all that it started. Answers once they are gone.
-    kill(Kill) -> Empty [repeatable, small, stops, subject("pid")];
+    kill(Kill) -> Empty [repeatable, small, stops, destructive, subject("pid")];
     /// Send a signal to a command's first process.
-    signal(Signal) -> Empty [small, stops, subject("pid")];
+    signal(Signal) -> Empty [small, stops, destructive, subject("pid")];
     /// Write to a command's input, or close it. Waits for the command to take the bytes.
-    stdin(Stdin) -> Empty [long, small, subject("pid")];
+    stdin(Stdin) -> Empty [long, small, destructive, open_world, subject("pid")];
     /// Read a command's output as it comes, and after its end too.
-    stdout(Stdout) -> Empty, items Output [repeatable, long, subject("pid")];
+    stdout(Stdout) -> Empty, items Output [repeatable, long, read_only, subject("pid")];
     /// Read a command's error output as it comes, and after its end too.
-    stderr(Stderr) -> Empty, items Output [repeatable, long, subject("pid")];
+    stderr(Stderr) -> Empty, items Output [repeatable, long, read_only, subject("pid")];
     /// Change the size of a command's terminal.
     resize(Resize) -> Empty [repeatable, small, subject("pid")];
     /// List this agent's commands.
-    list(List) -> Listing [repeatable];
+    list(List) -> Listing [repeatable, read_only];
     /// Run a script to its end, and give its output.
-    run(Run) -> Ran, items Text [repeatable, long, subject("language")];
+    run(Run) -> Ran, items Text [repeatable, long, destructive, open_world, subject("language")];
 }
 
 arguments! {

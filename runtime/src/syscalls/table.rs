@@ -70,6 +70,22 @@ impl Entry {
         self.spec.stops = true;
     }
 
+    pub(super) fn in_order(&mut self) {
+        self.spec.in_order = true;
+    }
+
+    pub(super) fn read_only(&mut self) {
+        self.spec.read_only = true;
+    }
+
+    pub(super) fn destructive(&mut self) {
+        self.spec.destructive = true;
+    }
+
+    pub(super) fn open_world(&mut self) {
+        self.spec.open_world = true;
+    }
+
     pub(super) fn subject(&mut self, argument: &str) {
         self.spec.subject = Some(argument.to_owned());
     }

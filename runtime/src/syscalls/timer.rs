@@ -14,16 +14,16 @@ syscalls! {
     /// Set a timer that fires on a cron schedule.
     cron(Cron) -> Scheduled [repeatable, small, subject("callback")];
     /// Cancel a timer.
-    cancel(Cancel) -> Empty [repeatable, small, stops, subject("id")];
+    cancel(Cancel) -> Empty [repeatable, small, stops, destructive, subject("id")];
     /// List this agent's timers, soonest first.
-    list(List) -> Timers [repeatable, large];
+    list(List) -> Timers [repeatable, large, read_only];
     /// Tell the time.
-    now(Now) -> Time [repeatable, small];
+    now(Now) -> Time [repeatable, small, read_only];
     /// Tell when a cron expression would fire.
-    next(Next) -> Times [repeatable, subject("expr")];
+    next(Next) -> Times [repeatable, read_only, subject("expr")];
     /// Receive this agent's timer events. Each new subscriber gets an event again until it is
     /// acknowledged.
-    events(Events) -> Empty, items Event [repeatable, long, subject("callback")];
+    events(Events) -> Empty, items Event [repeatable, long, read_only, subject("callback")];
     /// Acknowledge an event.
     ack(Ack) -> Empty [repeatable, small, subject("seq")];
 }

@@ -32,6 +32,19 @@ pub struct CallSpec {
     /// Whether the call only ends work, and so passes while its agent is past `calls_per_second`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stops: bool,
+    /// Whether it keeps its place among its session's other such calls to this driver, even while
+    /// one of them waits for approval.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_order: bool,
+    /// Whether it changes nothing. This and the next two are hints for an MCP host.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+    /// Whether it may overwrite or remove something, and not only add.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub destructive: bool,
+    /// Whether it may reach beyond the machine.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub open_world: bool,
     /// The argument that the audit log records.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,

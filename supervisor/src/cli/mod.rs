@@ -22,8 +22,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    approvals, backup, call, check, completions, config, doctor, drill, driver, init, memory,
-    metrics, records, reload, restore, service, status, stdio, stop, syscalls, token,
+    approvals, backup, call, check, completions, config, console, doctor, drill, driver, init, mcp,
+    memory, metrics, records, reload, restore, run, runs, service, status, stdio, stop, syscalls,
+    token,
 };
 use context::{Context, block_on};
 use failure::{Failure, Outcome};
@@ -71,6 +72,14 @@ enum Command {
     Doctor(doctor::Args),
     /// Make one call and print its result
     Call(call::Args),
+    /// Serve the calls as tools to an MCP host, on standard input and output
+    Mcp(mcp::Args),
+    /// Run an agent's program under a profile, confined, and archive what it did
+    Run(run::Args),
+    /// List, show, accept or reject archived runs
+    Runs(runs::Args),
+    /// See what agents display, answer their questions, and allow or deny their calls
+    Console(console::Args),
     /// List, allow or deny the calls that wait for the operator
     Approvals(approvals::Args),
     /// Carry the wire protocol on standard input and output, as for ssh
@@ -137,6 +146,10 @@ fn dispatch(command: Command, context: &Context) -> Outcome<ExitCode> {
         Command::Metrics => block_on(metrics::run(context)),
         Command::Doctor(args) => block_on(doctor::run(args, context)),
         Command::Call(args) => block_on(call::run(args, context)),
+        Command::Mcp(args) => return mcp::run(args, context),
+        Command::Run(args) => return run::run(args, context),
+        Command::Runs(args) => return runs::run(args, context),
+        Command::Console(args) => return console::run(args, context),
         Command::Approvals(args) => block_on(approvals::run(args, context)),
         Command::Stdio(args) => stdio::run(&args, context),
         Command::Syscalls(args) => block_on(syscalls::run(args, context)),

@@ -30,7 +30,6 @@ const KEYS: &[&str] = &[
 ];
 const RESERVED_NAMES: [&str; 3] = ["sys", "driver", "operator"];
 
-// The default agent gets those of these that exist, so a new call arrives with its policy.
 const DEFAULT_ALLOW: [&str; 6] =
     ["fs.*", "memory.*", "timer.*", "display.*", "input.text", "input.key"];
 const DEFAULT_DENY: [&str; 2] = ["fs.delete", "fs.consume"];
@@ -47,7 +46,7 @@ pub fn names<'a>(root: &Field<'a>) -> Vec<&'a str> {
 
 pub fn resolve(root: &Field, calls: &KnownCalls, places: &Places) -> BTreeMap<String, AgentConfig> {
     let Some(section) = root.entry("agents") else {
-        return [(DEFAULT_AGENT.to_owned(), default_agent(calls, places))].into();
+        return [(DEFAULT_AGENT.to_owned(), default_agent(places))].into();
     };
     // Commenting out the last agent must not bring in the default one unasked.
     if section.node.is_null() {
@@ -70,11 +69,8 @@ pub fn check_name(name: &str) -> Result<(), String> {
     if is_valid_name(name) { Ok(()) } else { Err(NAME_RULE.to_owned()) }
 }
 
-fn default_agent(calls: &KnownCalls, places: &Places) -> AgentConfig {
-    let existing = |patterns: &[&'static str]| -> Vec<_> {
-        patterns.iter().copied().filter(|pattern| calls.built_in.any_match(pattern)).collect()
-    };
-    let whitelist = Whitelist::new(&existing(&DEFAULT_ALLOW), &[], &existing(&DEFAULT_DENY));
+fn default_agent(places: &Places) -> AgentConfig {
+    let whitelist = Whitelist::new(&DEFAULT_ALLOW, &[], &DEFAULT_DENY);
     AgentConfig { whitelist, grant: default_grant(DEFAULT_AGENT, places), users: Vec::new() }
 }
 

@@ -39,7 +39,7 @@ pub fn resolve(
     let mut drivers: BTreeMap<_, _> =
         built_in.iter().map(|&name| (name.to_owned(), DriverConfig::default())).collect();
     for (name, field) in section.iter().flat_map(Field::entries) {
-        if let Err(cause) = check_name(name).and_then(|()| calls.check_not_planned(name)) {
+        if let Err(cause) = check_name(name) {
             field.refuse_key(cause);
             continue;
         }

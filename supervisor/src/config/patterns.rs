@@ -8,9 +8,6 @@ use agentsd_runtime::text::{nearest, quote};
 use super::DriverConfig;
 use super::whitelist::Pattern;
 
-/// Drivers of later versions. A plugin that took one of these names would break on the upgrade.
-const PLANNED_DRIVERS: [&str; 4] = ["display", "input", "audio", "hid"];
-
 /// The calls of the built-in drivers.
 pub struct BuiltInCalls(Vec<String>);
 
@@ -38,17 +35,6 @@ impl BuiltInCalls {
         self.0.iter().any(|call| pattern.matches(call))
     }
 
-    /// Fails for a driver that only a later version has.
-    pub fn check_not_planned(&self, driver: &str) -> Result<(), String> {
-        if PLANNED_DRIVERS.contains(&driver) && !self.drivers().contains(&driver) {
-            return Err(format!(
-                "this version of agentsd does not have the `{driver}` driver, and keeps the name \
-                 for it; remove this"
-            ));
-        }
-        Ok(())
-    }
-
     pub fn with_plugins<'a>(&'a self, all: &'a BTreeMap<String, DriverConfig>) -> KnownCalls<'a> {
         let built_in = self.drivers();
         let plugins = all.keys().map(String::as_str).filter(|name| !built_in.contains(name));
@@ -62,7 +48,6 @@ impl KnownCalls<'_> {
         if self.built_in.any_match(pattern) || self.plugins.contains(&family) && is_call(call) {
             return Ok(pattern.to_owned());
         }
-        self.built_in.check_not_planned(family)?;
         if family == sys::FAMILY {
             let cause = "every agent may call `sys.info`, and only the operator the other `sys` \
                          calls; remove this";

@@ -7,7 +7,8 @@ schema_version: 1
 # Who may make which calls, and on what. `agentsd syscalls` lists the calls.
 agents:
   default:
-    allow: [fs.*, memory.*, timer.*]      # a call that is not named here is denied
+    # A call that is not named here is denied.
+    allow: [fs.*, memory.*, timer.*, display.*, input.text, input.key]
     deny: [fs.delete, fs.consume]         # deny beats ask beats allow
     # ask: [fs.rename]                    # each call waits for `agentsd approvals allow`
     # workspace: ~/src/app                # to read and write; default: a folder of its own
@@ -23,7 +24,8 @@ agents:
     # scopes: [team]                      # memory that it shares with other agents
     # users: [1000]                       # local users, by name or id, who need no token
 
-# The built-in drivers (fs, memory, network, proc, timer) need no entry. Any other name is a plugin.
+# The built-in drivers need no entry: audio, display, fs, hid, input, memory, network, proc and timer.
+# Any other name is a plugin.
 drivers:
   # timer: {enabled: false}
   # fs: {command: [/opt/patched/agentsd-fs], limits: {memory: 512MiB}}

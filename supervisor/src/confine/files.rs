@@ -17,6 +17,7 @@ const KNOWN: ABI = ABI::V9;
 pub type Rights = BitFlags<AccessFs>;
 
 pub const READ: Rights = make_bitflags!(AccessFs::{ReadFile | ReadDir});
+pub const CONNECT: Rights = make_bitflags!(AccessFs::{ResolveUnix});
 pub const RUN: Rights = make_bitflags!(AccessFs::{ReadFile | ReadDir | Execute});
 pub const WRITE: Rights = make_bitflags!(AccessFs::{
     ReadFile | ReadDir | WriteFile | Truncate | RemoveFile | RemoveDir | Refer

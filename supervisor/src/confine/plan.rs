@@ -12,7 +12,7 @@ use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 
 use super::cage::Cage;
-use super::files::{READ, RUN, Rules, WRITE};
+use super::files::{CONNECT, READ, RUN, Rules, WRITE};
 use super::needs::{Needs, python_user_base};
 use super::offer::{LANDLOCK_TRUNCATES, OFFER};
 use super::seccomp::{Filter, Liberties};
@@ -88,6 +88,7 @@ impl Plan {
 
         let liberties = Liberties {
             network: reach.network,
+            local_sockets: reach.local_sockets,
             programs,
             metadata: programs || reach.files == Files::All,
             truncation: reach.files == Files::All || OFFER.landlock >= LANDLOCK_TRUNCATES,
@@ -122,6 +123,9 @@ impl Plan {
             Files::All => rules.allow("/", write),
         }
         rules.allow("/dev/null", WRITE);
+        if reach.local_sockets {
+            rules.allow("/", CONNECT);
+        }
         let for_runtimes = FOR_RUNTIMES.iter().filter(|_| programs);
         for path in DEVICES.iter().chain(reach.reads).chain(for_runtimes) {
             rules.allow(path, READ);

@@ -11,6 +11,8 @@ pub struct Reach {
     pub reads_named_by: &'static [&'static str],
     /// Whether it may open IP sockets, and read the resolver's file wherever that leads.
     pub network: bool,
+    /// Whether it may connect to Unix sockets.
+    pub local_sockets: bool,
     /// Whether it may start programs. A wrapper or an interpreter may in any case.
     pub programs: bool,
     /// Whether it gets the variables that the agents' `credentials` name.
@@ -33,6 +35,7 @@ impl Reach {
         reads: &[],
         reads_named_by: &[],
         network: false,
+        local_sockets: false,
         programs: false,
         credentials: false,
         capabilities: CapabilitySet::empty(),

@@ -1,10 +1,13 @@
 //! What is measured. Each measurement starts daemons of its own, so none depends on another.
 
+mod capture;
 mod commands;
 mod files;
 mod footprint;
 mod kaos;
+mod mcp;
 mod recovery;
+mod runs;
 mod search;
 mod speed;
 
@@ -31,4 +34,7 @@ pub const MEASUREMENTS: &[(&str, Measure)] = &[
     ("search", search::search),
     ("million", search::million),
     ("kaos", kaos::readtext),
+    ("mcp", mcp::mcp),
+    ("capture", capture::capture),
+    ("run", runs::start),
 ];

@@ -13,6 +13,76 @@ class Empty(Record):
     """A result with nothing to say."""
 
 
+class AudioPlayResult(Record):
+    """The result of `audio.play`."""
+
+    __slots__ = ()
+    seconds: float
+
+
+class AudioVolumeResult(Record):
+    """The result of `audio.volume`."""
+
+    __slots__ = ()
+    level: float
+
+
+class AudioRecordStopResult(Record):
+    """The result of `audio.record_stop`."""
+
+    __slots__ = ()
+    data: bytes
+    format: str
+
+
+class AudioRecordStreamItem(Record):
+    """An item of `audio.record_stream`."""
+
+    __slots__ = ()
+    data: bytes
+    format: str
+
+
+class DisplayTextResult(Record):
+    """The result of `display.text`."""
+
+    __slots__ = ()
+    shown: bool
+    """Whether a console is attached. If none is, the next one shows it."""
+
+
+class DisplayRichResult(Record):
+    """The result of `display.rich`."""
+
+    __slots__ = ()
+    shown: bool
+    """Whether a console is attached. If none is, the next one shows it."""
+
+
+class DisplayImageResult(Record):
+    """The result of `display.image`."""
+
+    __slots__ = ()
+    shown: bool
+    """Whether a console is attached. If none is, the next one shows it."""
+
+
+class DisplayClearResult(Record):
+    """The result of `display.clear`."""
+
+    __slots__ = ()
+    shown: bool
+    """Whether a console is attached. If none is, the next one shows it."""
+
+
+class DisplayNotifyResult(Record):
+    """The result of `display.notify`."""
+
+    __slots__ = ()
+    shown: bool
+    """Whether a console is attached. If none is, the next one shows it."""
+
+
 class FsReadItem(Record):
     """An item of `fs.read`."""
 
@@ -182,6 +252,71 @@ class FsConsumeResult(Record):
 
     __slots__ = ()
     data: bytes
+
+
+class HidCaptureResult(Record):
+    """The result of `hid.capture`."""
+
+    __slots__ = ()
+    data: bytes
+    format: str
+    """`png`."""
+    width: int
+    height: int
+    scale: float
+    """Below 1 when `max_width` shrank it."""
+
+
+class HidOcrWord(Record):
+    """Part of `HidOcrResult`."""
+
+    __slots__ = ()
+    text: str
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class HidOcrResult(Record):
+    """The result of `hid.ocr`."""
+
+    __slots__ = ()
+    text: str
+    words: list[HidOcrWord]
+
+    _conversions = {"words": each(HidOcrWord._of)}
+
+
+class InputTextResult(Record):
+    """The result of `input.text`."""
+
+    __slots__ = ()
+    text: str
+
+
+class InputKeyResult(Record):
+    """The result of `input.key`."""
+
+    __slots__ = ()
+    key: str
+    modifiers: list[str]
+
+
+class InputClipboardResult(Record):
+    """The result of `input.clipboard`."""
+
+    __slots__ = ()
+    data: bytes
+    mime: str
+
+
+class InputEventsItem(Record):
+    """An item of `input.events`."""
+
+    __slots__ = ()
+    kind: str
+    """`text`, `key`, `paste` or `resize`."""
 
 
 class MemoryReadResult(Record):
@@ -514,6 +649,16 @@ class SysInfoCall(Record):
     """How much the call answers, where that is known beforehand."""
     stops: bool | None
     """Whether the call only ends work, and so passes while its agent is past `calls_per_second`."""
+    in_order: bool | None
+    """Whether it keeps its place among its session's other such calls to this driver, even while
+    one of them waits for approval.
+    """
+    read_only: bool | None
+    """Whether it changes nothing. This and the next two are hints for an MCP host."""
+    destructive: bool | None
+    """Whether it may overwrite or remove something, and not only add."""
+    open_world: bool | None
+    """Whether it may reach beyond the machine."""
     subject: str | None
     """The argument that the audit log records."""
     opens: str | None
@@ -652,6 +797,16 @@ class SysSyscallsCall(Record):
     """How much the call answers, where that is known beforehand."""
     stops: bool | None
     """Whether the call only ends work, and so passes while its agent is past `calls_per_second`."""
+    in_order: bool | None
+    """Whether it keeps its place among its session's other such calls to this driver, even while
+    one of them waits for approval.
+    """
+    read_only: bool | None
+    """Whether it changes nothing. This and the next two are hints for an MCP host."""
+    destructive: bool | None
+    """Whether it may overwrite or remove something, and not only add."""
+    open_world: bool | None
+    """Whether it may reach beyond the machine."""
     subject: str | None
     """The argument that the audit log records."""
     opens: str | None

@@ -83,6 +83,8 @@ mod old {
 pub struct Liberties {
     /// IP sockets.
     pub network: bool,
+    /// Unix sockets.
+    pub local_sockets: bool,
     /// Child processes, and so signals to others than itself.
     pub programs: bool,
     /// Changes of mode, owner, times and attributes.
@@ -98,10 +100,12 @@ impl Filter {
         program.always(&NEIGHBOURS, Refuse);
         program.depending(libc::SYS_prlimit64, &[(Is(0, 0), Allow)], Refuse);
 
-        if may.network {
-            allow_families(&mut program, &[libc::AF_INET, libc::AF_INET6]);
-        } else {
+        let internet = [libc::AF_INET, libc::AF_INET6].into_iter().filter(|_| may.network);
+        let families: Vec<_> = internet.chain(may.local_sockets.then_some(libc::AF_UNIX)).collect();
+        if families.is_empty() {
             program.always(&[libc::SYS_socket], Refuse);
+        } else {
+            allow_families(&mut program, &families);
         }
         // A pair of datagram sockets could still send to any address.
         let of_type = |kind| (Masked(1, SOCKET_TYPE_BITS, narrow(kind)), Allow);

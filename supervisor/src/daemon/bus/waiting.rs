@@ -38,20 +38,23 @@ pub enum Stage {
 pub struct Line {
     session: u64,
     family: String,
-    /// The call's handle, or else its subject, or else its name.
-    thing: String,
+    /// The call's handle, or else its subject, or else its name. `None` stands for the driver.
+    thing: Option<String>,
 }
 
 impl Line {
-    /// A repeatable call is in no line: a crash would reorder it too.
+    /// A repeatable call is in no line unless its driver says so: a crash would reorder it too.
     pub fn of(call: &NewCall, session: u64, spec: Option<&CallSpec>) -> Option<Self> {
+        let family = family_of(&call.name).to_owned();
+        if spec.is_some_and(|spec| spec.in_order) {
+            return Some(Self { session, family, thing: None });
+        }
         if spec.is_some_and(|spec| spec.is_repeatable(&call.args)) {
             return None;
         }
         let arguments = spec.into_iter().flat_map(|spec| spec.handle.iter().chain(&spec.subject));
         let thing = arguments.filter_map(|argument| subject_of(&call.args, argument)).next();
-        let family = family_of(&call.name).to_owned();
-        Some(Self { session, family, thing: thing.unwrap_or_else(|| call.name.clone()) })
+        Some(Self { session, family, thing: thing.or_else(|| Some(call.name.clone())) })
     }
 }
 

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 
 class Calls:
     def __init__(self, caller: Caller) -> None:
+        self.audio = Audio(caller)
+        self.display = Display(caller)
         self.fs = Fs(caller)
+        self.hid = Hid(caller)
+        self.input = Input(caller)
         self.memory = Memory(caller)
         self.network = Network(caller)
         self.proc = Proc(caller)
@@ -27,6 +31,92 @@ class Calls:
 class Family:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
+
+
+class Audio(Family):
+    def play(self, data: Source, *, format: str | None = None) -> types.AudioPlayResult:
+        """Play a sound, and answer when it has been played.
+
+        format: `wav`, `flac`, `mp3`, `ogg`, or raw samples as in `s16le:16000:1`. Default:
+            what the data is.
+        data: Bytes, text, a file, or an iterable of pieces, of any size.
+        """
+        return self._caller.upload(
+            "audio.play", {**given({"format": format})}, data, types.AudioPlayResult
+        )
+
+    def stop(self) -> types.Empty:
+        """End this agent's playback."""
+        return self._caller.call("audio.stop", {}, types.Empty)
+
+    def volume(self, *, level: float | None = None) -> types.AudioVolumeResult:
+        """Read or set the volume of this agent's playback.
+
+        level: From 0 to 1.
+        """
+        return self._caller.call(
+            "audio.volume", {**given({"level": level})}, types.AudioVolumeResult
+        )
+
+    def record_start(self, *, format: str | None = None) -> types.Empty:
+        """Begin to record from the microphone.
+
+        format: `wav`, the default, or raw samples as in `s16le:16000:1`.
+        """
+        return self._caller.call("audio.record_start", {**given({"format": format})}, types.Empty)
+
+    def record_stop(self) -> types.AudioRecordStopResult:
+        """End the recording, and return it."""
+        return self._caller.call("audio.record_stop", {}, types.AudioRecordStopResult)
+
+    def record_stream(
+        self, *, format: str | None = None
+    ) -> Stream[types.AudioRecordStreamItem, types.Empty]:
+        """Receive the microphone's sound as it comes.
+
+        format: `wav`, or raw samples as in `s16le:16000:1`.
+        """
+        return self._caller.stream(
+            "audio.record_stream",
+            {**given({"format": format})},
+            types.AudioRecordStreamItem,
+            types.Empty,
+        )
+
+
+class Display(Family):
+    def text(self, content: str) -> types.DisplayTextResult:
+        """Show text to the person, in the console."""
+        return self._caller.call("display.text", {"content": content}, types.DisplayTextResult)
+
+    def rich(
+        self, markup: str, format: Literal["markdown", "diff", "json"]
+    ) -> types.DisplayRichResult:
+        """Show Markdown, a diff or JSON to the person, in the console."""
+        return self._caller.call(
+            "display.rich", {"markup": markup, "format": format}, types.DisplayRichResult
+        )
+
+    def image(self, data: Data, *, format: str | None = None) -> types.DisplayImageResult:
+        """Show a PNG or JPEG picture to the person, in the console.
+
+        format: `png` or `jpeg`. Default: what the data is.
+        """
+        return self._caller.call(
+            "display.image", {"data": data, **given({"format": format})}, types.DisplayImageResult
+        )
+
+    def clear(self) -> types.DisplayClearResult:
+        """Take all that this agent has shown off the console."""
+        return self._caller.call("display.clear", {}, types.DisplayClearResult)
+
+    def notify(self, message: str, *, title: str | None = None) -> types.DisplayNotifyResult:
+        """Notify the person, on the desktop where there is one, and in the console."""
+        return self._caller.call(
+            "display.notify",
+            {"message": message, **given({"title": title})},
+            types.DisplayNotifyResult,
+        )
 
 
 class Fs(Family):
@@ -280,6 +370,116 @@ class Fs(Family):
     def consume(self, path: Path) -> types.FsConsumeResult:
         """Read a file and delete it. Of several callers, exactly one gets it."""
         return self._caller.call("fs.consume", {"path": path_to_wire(path)}, types.FsConsumeResult)
+
+
+class Hid(Family):
+    def capture(
+        self,
+        *,
+        x: int | None = None,
+        y: int | None = None,
+        width: int | None = None,
+        height: int | None = None,
+        max_width: int | None = None,
+    ) -> types.HidCaptureResult:
+        """Take a picture of the screen, or of a region of it.
+
+        max_width: Shrink a wider picture to this.
+        """
+        return self._caller.call(
+            "hid.capture",
+            {**given({"x": x, "y": y, "width": width, "height": height, "max_width": max_width})},
+            types.HidCaptureResult,
+        )
+
+    def mouse(
+        self,
+        action: Literal["move", "click", "double_click", "down", "up", "scroll"],
+        *,
+        x: float | None = None,
+        y: float | None = None,
+        button: Literal["left", "middle", "right"] | None = None,
+        amount: int | None = None,
+        scale: float | None = None,
+    ) -> types.Empty:
+        """Move the pointer, click or scroll.
+
+        button: Default: `left`.
+        amount: Notches to scroll: down if positive, up if negative.
+        scale: The `scale` of the capture that `x` and `y` are from. Default: 1.
+        """
+        return self._caller.call(
+            "hid.mouse",
+            {
+                "action": action,
+                **given({"x": x, "y": y, "button": button, "amount": amount, "scale": scale}),
+            },
+            types.Empty,
+        )
+
+    def keyboard(
+        self,
+        key: str,
+        *,
+        action: Literal["press", "down", "up", "type"] | None = None,
+        modifiers: Sequence[str] | None = None,
+    ) -> types.Empty:
+        """Press a key, or type any text.
+
+        key: A key, such as `a`, `Enter` or `F5`. With `type`, any text.
+        action: Default: `press`.
+        modifiers: Such as `ctrl`, `shift`, `alt` and `super`.
+        """
+        return self._caller.call(
+            "hid.keyboard",
+            {"key": key, **given({"action": action, "modifiers": modifiers})},
+            types.Empty,
+        )
+
+    def ocr(
+        self,
+        *,
+        x: int | None = None,
+        y: int | None = None,
+        width: int | None = None,
+        height: int | None = None,
+        language: str | None = None,
+    ) -> types.HidOcrResult:
+        """Read the text on the screen, or in a region of it, with the place of each word.
+
+        language: Tesseract's name for it, such as `deu` or `chi_sim`. Default: `eng`.
+        """
+        return self._caller.call(
+            "hid.ocr",
+            {**given({"x": x, "y": y, "width": width, "height": height, "language": language})},
+            types.HidOcrResult,
+        )
+
+
+class Input(Family):
+    def text(self, *, prompt: str | None = None) -> types.InputTextResult:
+        """Ask the person a question, and wait for the answer.
+
+        prompt: The question.
+        """
+        return self._caller.call("input.text", {**given({"prompt": prompt})}, types.InputTextResult)
+
+    def key(self) -> types.InputKeyResult:
+        """Wait for the person to press one key."""
+        return self._caller.call("input.key", {}, types.InputKeyResult)
+
+    def clipboard(self, *, mime: str | None = None) -> types.InputClipboardResult:
+        """Read the desktop's clipboard.
+
+        mime: Such as `image/png`. Default: text.
+        """
+        return self._caller.call(
+            "input.clipboard", {**given({"mime": mime})}, types.InputClipboardResult
+        )
+
+    def events(self) -> Stream[types.InputEventsItem, types.Empty]:
+        """Receive what the person directs at this agent in the console."""
+        return self._caller.stream("input.events", {}, types.InputEventsItem, types.Empty)
 
 
 class Memory(Family):

@@ -1,0 +1,7 @@
+use anyhow::Result;
+
+use crate::table::Row;
+
+pub fn capture() -> Result<Vec<Row>> {
+    anyhow::bail!("it is not written yet")
+}

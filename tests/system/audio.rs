@@ -1,0 +1,1 @@
+//! The audio driver, against a real PulseAudio.

@@ -1,0 +1,1 @@
+//! The clipboard, on X11 and Wayland.

@@ -1,0 +1,1 @@
+//! The console in tmux, with the display and input drivers.

@@ -1,0 +1,1 @@
+//! The hid driver, against a real X server.

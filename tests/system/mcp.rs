@@ -1,0 +1,1 @@
+//! `agentsd mcp`, line by line.

@@ -1,0 +1,1 @@
+//! Grants for the occasion, and the daemon that starts for one.
