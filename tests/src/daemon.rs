@@ -257,7 +257,7 @@ fn kill(handle: &OwnedFd) {
 
 /// So that a test run that is itself killed leaves no daemon.
 #[expect(unsafe_code)]
-fn end_with_this_thread(command: &mut Command) {
+pub(crate) fn end_with_this_thread(command: &mut Command) {
     let arm = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(arm) };

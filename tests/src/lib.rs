@@ -2,6 +2,7 @@
 //!
 //! - A [`Site`] is a temporary home, and runs commands in it.
 //! - A [`Daemon`] is a real `agentsd serve` in a site, and hands out clients.
+//! - A [`desktop::Screen`] is an X server of the test's own.
 //! - A [`raw::Connection`] speaks frames or plain bytes, with nothing in between.
 //! - A [`puppet::Puppet`] is a driver that fails as it is told to, and notes what it ran.
 //!
@@ -9,6 +10,7 @@
 
 mod checks;
 mod daemon;
+pub mod desktop;
 pub mod process;
 pub mod programs;
 pub mod puppet;
