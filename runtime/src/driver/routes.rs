@@ -71,6 +71,8 @@ impl<D: Send + Sync + 'static> Routes<D> {
 
 impl<D> Route<D> {
     pub fn begin(&self, driver: Arc<D>, args: &Payload, call: Untyped) -> Result<Running> {
+        // The supervisor could not tell, if the call came before this driver's first hello.
+        self.spec.admit(&call.agent)?;
         (self.begin)(&self.spec, driver, args, call)
     }
 }

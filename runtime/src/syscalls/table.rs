@@ -74,6 +74,10 @@ impl Entry {
         self.spec.in_order = true;
     }
 
+    pub(super) fn for_operator(&mut self) {
+        self.spec.for_operator = true;
+    }
+
     pub(super) fn read_only(&mut self) {
         self.spec.read_only = true;
     }

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Payload;
+use super::{OPERATOR, Payload};
+use crate::syscalls::{family_of, sys};
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -36,6 +38,9 @@ pub struct CallSpec {
     /// one of them waits for approval.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub in_order: bool,
+    /// Whether it is the operator's alone. No pattern grants it to an agent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub for_operator: bool,
     /// Whether it changes nothing. This and the next two are hints for an MCP host.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub read_only: bool,
@@ -91,6 +96,21 @@ impl CallSpec {
 
     pub fn is_long(&self, args: &Payload) -> bool {
         self.long || self.long_if.as_ref().is_some_and(|test| test.holds(args))
+    }
+
+    /// Keeps a driver's calls for the operator and those for agents apart. `sys` has its own rules.
+    pub fn admit(&self, caller: &str) -> Result<()> {
+        let call = &self.name;
+        match (self.for_operator, caller == OPERATOR) {
+            (true, false) => Err(Error::denied(format!(
+                "{call} needs the token of `{OPERATOR}`, in state/tokens/{OPERATOR}"
+            ))),
+            (false, true) if family_of(call) != sys::FAMILY => Err(Error::denied(format!(
+                "`{OPERATOR}` makes only sys.* calls and those marked as the operator's; make \
+                 {call} as an agent"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// The names and schemas of the arguments, in the order of the table.

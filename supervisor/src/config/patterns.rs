@@ -9,7 +9,10 @@ use super::DriverConfig;
 use super::whitelist::Pattern;
 
 /// The calls of the built-in drivers.
-pub struct BuiltInCalls(Vec<String>);
+pub struct BuiltInCalls {
+    for_agents: Vec<String>,
+    for_operator: Vec<String>,
+}
 
 /// All that a pattern may name.
 pub struct KnownCalls<'a> {
@@ -20,19 +23,25 @@ pub struct KnownCalls<'a> {
 
 impl BuiltInCalls {
     pub fn new() -> Self {
-        let names = syscalls::all().into_iter().map(|entry| entry.spec.name);
-        Self(names.filter(|name| family_of(name) != sys::FAMILY).collect())
+        let mut calls = Self { for_agents: Vec::new(), for_operator: Vec::new() };
+        let specs = syscalls::all().into_iter().map(|entry| entry.spec);
+        for spec in specs.filter(|spec| family_of(&spec.name) != sys::FAMILY) {
+            let list =
+                if spec.for_operator { &mut calls.for_operator } else { &mut calls.for_agents };
+            list.push(spec.name);
+        }
+        calls
     }
 
     pub fn drivers(&self) -> Vec<&str> {
-        let mut drivers: Vec<_> = self.0.iter().map(|call| family_of(call)).collect();
+        let mut drivers: Vec<_> = self.for_agents.iter().map(|call| family_of(call)).collect();
         drivers.dedup();
         drivers
     }
 
     pub fn any_match(&self, pattern: &str) -> bool {
         let pattern = Pattern::new(pattern);
-        self.0.iter().any(|call| pattern.matches(call))
+        self.for_agents.iter().any(|call| pattern.matches(call))
     }
 
     pub fn with_plugins<'a>(&'a self, all: &'a BTreeMap<String, DriverConfig>) -> KnownCalls<'a> {
@@ -53,13 +62,17 @@ impl KnownCalls<'_> {
                          calls; remove this";
             return Err(cause.to_owned());
         }
+        let wanted = Pattern::new(pattern);
+        if let Some(call) = self.built_in.for_operator.iter().find(|call| wanted.matches(call)) {
+            return Err(format!("only the operator may call `{call}`; remove this"));
+        }
         let drivers = [self.built_in.drivers(), self.plugins.clone()].concat();
         let families: Vec<_> = drivers.iter().map(|driver| format!("{driver}.*")).collect();
         let of_plugins = self.plugins.iter().filter(|_| is_call(call));
         let of_plugins: Vec<_> = of_plugins.map(|plugin| format!("{plugin}.{call}")).collect();
         let candidates = match call {
             "" | "*" => families.iter().collect::<Vec<_>>(),
-            _ => self.built_in.0.iter().chain(&of_plugins).collect(),
+            _ => self.built_in.for_agents.iter().chain(&of_plugins).collect(),
         };
         let cure = match nearest(pattern, candidates.into_iter().map(String::as_str)) {
             Some(name) => format!("did you mean `{name}`?"),

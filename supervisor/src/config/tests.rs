@@ -130,6 +130,7 @@ fn refuses_what_it_would_not_enforce() {
         ("agents: {a: {allow: [fs]}}", "did you mean `fs.*`?"),
         ("agents: {a: {allow: [audio.*]}}", "does not have the `audio` driver"),
         ("agents: {a: {allow: [sys.status]}}", "only the operator"),
+        ("agents: {a: {allow: [input.answer]}}", "only the operator"),
         ("agents: {a: {workspace: ~}}", "in quotes"),
         ("agents: {a: {workspace: $HOME/x}}", "not expanded"),
         ("agents: {a: {write: [/home/state/x]}}", "the daemon's state"),

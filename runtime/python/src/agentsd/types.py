@@ -83,6 +83,37 @@ class DisplayNotifyResult(Record):
     """Whether a console is attached. If none is, the next one shows it."""
 
 
+class DisplayFollowPicture(Record):
+    """Part of `DisplayFollowItem`."""
+
+    __slots__ = ()
+    width: int
+    height: int
+    pixels: bytes
+    """Red, green, blue and alpha of each pixel, row by row."""
+    full_width: int
+    """Before it was shrunk."""
+    full_height: int
+
+
+class DisplayFollowItem(Record):
+    """An item of `display.follow`."""
+
+    __slots__ = ()
+    id: str
+    agent: str
+    time: float
+    number: int
+    """Counts the agent's items from 1, and anew after a `clear`. A gap is what was not kept."""
+    kind: Literal["text", "markdown", "diff", "json", "picture", "notification", "clear"]
+    text: str
+    """As the agent gave it, with any control characters."""
+    title: str | None
+    picture: DisplayFollowPicture | None
+
+    _conversions = {"picture": DisplayFollowPicture._of}
+
+
 class FsReadItem(Record):
     """An item of `fs.read`."""
 
@@ -300,7 +331,9 @@ class InputKeyResult(Record):
 
     __slots__ = ()
     key: str
+    """A character, or a name such as `enter`, `escape`, `up` or `f1`."""
     modifiers: list[str]
+    """Of `ctrl`, `alt` and `shift`. A capital letter comes as itself, with no `shift`."""
 
 
 class InputClipboardResult(Record):
@@ -317,6 +350,28 @@ class InputEventsItem(Record):
     __slots__ = ()
     kind: str
     """`text`, `key`, `paste` or `resize`."""
+    text: str | None
+    """Of `text` and `paste`."""
+    key: str | None
+    """Of `key`, as `input.key` gives them."""
+    modifiers: list[str] | None
+    columns: int | None
+    """Of `resize`: the room that the console has for what the agent displays."""
+    rows: int | None
+
+
+class InputFollowItem(Record):
+    """An item of `input.follow`."""
+
+    __slots__ = ()
+    id: str
+    """The same through a crash or a replace of the driver."""
+    agent: str
+    wants: Literal["text", "key", "events"]
+    prompt: str | None
+    """As the agent gave it, with any control characters."""
+    ended: str | None
+    """Set, with only `id` beside it, once it waits no more: `answered` or `withdrawn`."""
 
 
 class MemoryReadResult(Record):
@@ -653,6 +708,8 @@ class SysInfoCall(Record):
     """Whether it keeps its place among its session's other such calls to this driver, even while
     one of them waits for approval.
     """
+    for_operator: bool | None
+    """Whether it is the operator's alone. No pattern grants it to an agent."""
     read_only: bool | None
     """Whether it changes nothing. This and the next two are hints for an MCP host."""
     destructive: bool | None
@@ -801,6 +858,8 @@ class SysSyscallsCall(Record):
     """Whether it keeps its place among its session's other such calls to this driver, even while
     one of them waits for approval.
     """
+    for_operator: bool | None
+    """Whether it is the operator's alone. No pattern grants it to an agent."""
     read_only: bool | None
     """Whether it changes nothing. This and the next two are hints for an MCP host."""
     destructive: bool | None

@@ -209,7 +209,8 @@ impl Directory {
     /// The calls that `name` may make, and the names of those that need approval.
     pub fn calls_of(&self, name: &str) -> (Vec<CallSpec>, Vec<String>) {
         let Some(agent) = self.agents.get(name) else { return Default::default() };
-        let permission = |spec: &CallSpec| policy::permit(agent, &spec.name, Origin::Client).ok();
+        let permission =
+            |spec: &CallSpec| policy::permit(agent, &spec.name, Some(spec), Origin::Client).ok();
         let asked = self.calls().filter(|spec| permission(spec) == Some(Permission::IfApproved));
         let permitted = self.calls().filter(|spec| permission(spec).is_some());
         (permitted.cloned().collect(), asked.map(|spec| spec.name.clone()).collect())

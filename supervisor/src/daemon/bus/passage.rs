@@ -23,7 +23,7 @@ impl Directory {
                 reply.describe(spec, &call.args);
             }
             let agent = agents.get_mut(&reply.peer().account.name).ok_or_else(agent_is_gone)?;
-            let permission = policy::permit(agent, &call.name, reply.peer().origin)?;
+            let permission = policy::permit(agent, &call.name, spec, reply.peer().origin)?;
             let name = &agent.account.name;
             agent.rate.take(spec, Instant::now).map_err(|excess| too_fast(name, &excess))?;
             Ok((driver, spec, &*agent, permission))
@@ -87,10 +87,10 @@ impl Directory {
     fn review_call(&mut self, key: Key) -> Result<()> {
         let Self { agents, routes, approvals, .. } = self;
         let Some(waiting @ Waiting { call, reply, .. }) = approvals.get(key) else { return Ok(()) };
-        let (driver, _) = policy::route(routes, &call.name, reply.peer())?;
+        let (driver, spec) = policy::route(routes, &call.name, reply.peer())?;
         let agent = agents.get(&reply.peer().account.name).ok_or_else(agent_is_gone)?;
         let is_behind = approvals.is_behind(key, waiting.line.as_ref());
-        match (policy::permit(agent, &call.name, reply.peer().origin)?, waiting.stage) {
+        match (policy::permit(agent, &call.name, spec, reply.peer().origin)?, waiting.stage) {
             (Permission::IfApproved, Stage::Asking(_)) => return Ok(()),
             (Permission::IfApproved, Stage::Behind) => {
                 approvals.ask(key);

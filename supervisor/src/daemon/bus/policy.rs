@@ -79,8 +79,15 @@ pub(super) fn route<'a>(
     Ok((&route.driver, spec.transpose()?))
 }
 
-pub(super) fn permit(agent: &Agent, call: &str, origin: Origin) -> Result<Permission> {
+/// There is no `spec` before the driver's first hello. The driver then has the last word.
+pub(super) fn permit(
+    agent: &Agent,
+    call: &str,
+    spec: Option<&CallSpec>,
+    origin: Origin,
+) -> Result<Permission> {
     let name = &agent.account.name;
+    spec.map_or(Ok(()), |spec| spec.admit(name))?;
     let refusal = match (Role::of(name), family_of(call) == sys::FAMILY) {
         (Role::Agent, false) => match agent.whitelist.decide(call) {
             Decision::Allowed => return Ok(Permission::Given),
@@ -98,7 +105,7 @@ pub(super) fn permit(agent: &Agent, call: &str, origin: Origin) -> Result<Permis
                  `allow: [{call}]`"
             ),
         },
-        (Role::Operator, true) => return Ok(Permission::Given),
+        (Role::Operator, _) => return Ok(Permission::Given),
         (_, true) if call == sys::Info::NAME => return Ok(Permission::Given),
         (Role::Observer, true) if call == sys::Status::NAME => return Ok(Permission::Given),
         (_, true) => format!("{call} needs the token of `{OPERATOR}`, in state/tokens/{OPERATOR}"),
@@ -127,7 +134,7 @@ mod tests {
             let config = AgentConfig { whitelist, ..AgentConfig::default() };
             let mut directory = Directory::default();
             directory.enrol([("a".into(), Enrolment { config, token: String::new() })].into());
-            assert_eq!(permit(&directory.agents["a"], TUNNEL, origin).ok(), expected);
+            assert_eq!(permit(&directory.agents["a"], TUNNEL, None, origin).ok(), expected);
         }
     }
 }

@@ -118,6 +118,15 @@ class Display(Family):
             types.DisplayNotifyResult,
         )
 
+    def follow(self, *, after: str | None = None) -> Stream[types.DisplayFollowItem, types.Empty]:
+        """Be a console: receive what is kept, oldest first, and then all that agents display.
+
+        after: The `id` of the last item that the caller has.
+        """
+        return self._caller.stream(
+            "display.follow", {**given({"after": after})}, types.DisplayFollowItem, types.Empty
+        )
+
 
 class Fs(Family):
     @overload
@@ -480,6 +489,24 @@ class Input(Family):
     def events(self) -> Stream[types.InputEventsItem, types.Empty]:
         """Receive what the person directs at this agent in the console."""
         return self._caller.stream("input.events", {}, types.InputEventsItem, types.Empty)
+
+    def follow(
+        self, *, known: Sequence[str] | None = None
+    ) -> Stream[types.InputFollowItem, types.Empty]:
+        """Be a console: receive each call that waits for the person, oldest first, and its end.
+
+        known: The ids that the caller has already. Of these, only the end is sent.
+        """
+        return self._caller.stream(
+            "input.follow", {**given({"known": known})}, types.InputFollowItem, types.Empty
+        )
+
+    def answer(self, id: str, event: Mapping[str, Any]) -> types.Empty:
+        """Give a call that waits what the person has typed. Answers once that is on its way.
+
+        event: Of the kind that is wanted. `events` takes any.
+        """
+        return self._caller.call("input.answer", {"id": id, "event": event}, types.Empty)
 
 
 class Memory(Family):

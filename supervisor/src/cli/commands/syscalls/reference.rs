@@ -48,6 +48,7 @@ fn section(entry: &Entry) -> Vec<String> {
     let spec = &entry.spec;
     let traits = [
         spec.summary.clone(),
+        sentence("Only for the operator", spec.for_operator, None),
         sentence("Repeatable", spec.repeatable, spec.repeatable_if.as_ref()),
         sentence("No deadline", spec.long, spec.long_if.as_ref()),
     ];
