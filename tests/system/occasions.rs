@@ -1,1 +1,98 @@
-//! Grants for the occasion, and the daemon that starts for one.
+//! Agents that last as long as a call, and the daemon that stops when idle.
+
+use agentsd_runtime::client::{Client, Endpoint, OpenCall};
+use agentsd_runtime::syscalls::sys;
+use agentsd_runtime::wire::OPERATOR;
+use agentsd_runtime::{Code, Result};
+use agentsd_tests::{ByName, Daemon, Running, Site, fails, mentions, process, until};
+use serde_json::json;
+
+async fn invite(
+    site: &Site,
+    agent: &str,
+    grant: &str,
+) -> Result<(OpenCall<sys::Occasion>, Client)> {
+    let operator = site.home().endpoint_of(OPERATOR)?;
+    let (grant, memory_scope) = (site.expand(grant), Some("ours".into()));
+    let args = sys::Occasion { agent: agent.into(), grant, memory_scope, candidate: None };
+    let mut call = Client::connect(operator.clone()).await?.open(args).await?;
+    let token = call.next().await?.map(|admitted| admitted.token);
+    Ok((call, Client::connect(Endpoint { agent: agent.into(), token, ..operator }).await?))
+}
+
+#[tokio::test]
+async fn an_agent_lasts_as_long_as_its_call_and_outlasts_a_reload() {
+    let mut daemon = Daemon::with_defaults().await;
+    let grant = "{workspace: $T/app, allow: [fs.write, proc.*, memory.*]}";
+    let (call, guest) = invite(&daemon, "guest", grant).await.unwrap();
+    let (_held, other) = invite(&daemon, "other", "{allow: [memory.read]}").await.unwrap();
+    for (name, grant, code, phrase) in [
+        ("guest", "{}", Code::Exists, "pick another name"),
+        ("default", "{}", Code::Exists, "pick another name"),
+        ("operator", "{}", Code::Invalid, "reserved"),
+        ("a", "{allow: [fs.raed]}", Code::Invalid, "did you mean `fs.read`"),
+        ("a", "{workspace: $T/state/tokens}", Code::Invalid, "the daemon's state"),
+        ("a", "{users: [0]}", Code::Invalid, "users: only an agent in the configuration"),
+    ] {
+        mentions(fails(invite(&daemon, name, grant).await.map(drop), code), &[phrase]);
+    }
+    fails(guest.by_name("sys.occasion", json!({"agent": "b", "grant": ""})).await, Code::Denied);
+
+    guest.by_name("memory.write", json!({"key": "k", "value": 7})).await.unwrap();
+    assert_eq!(other.by_name("memory.read", json!({"key": "k"})).await.unwrap()["value"], 7);
+    guest.by_name("proc.spawn", json!({"cmd": "sleep", "args": ["4321"]})).await.unwrap();
+    let is_ours = |pid: &u32| process::command_line(*pid) == "sleep 4321";
+    let command = agentsd_tests::until_some("the command", async || {
+        process::descendants(daemon.pid()).into_iter().find(is_ours)
+    })
+    .await;
+
+    mentions(fails(daemon.reload("agents: {guest: {}}").await, Code::Conflict), &["`guest`"]);
+    daemon.reload("agents: {}").await.unwrap();
+    guest.by_name("fs.write", json!({"path": "a.txt", "data": "hi"})).await.unwrap();
+    fails(other.by_name("fs.write", json!({"path": "a.txt", "data": "no"})).await, Code::Denied);
+    assert_eq!(daemon.read("app/a.txt"), "hi");
+    assert!(process::is_alive(command));
+    let names = async || Vec::from_iter(daemon.status().await.agents.into_iter().map(|it| it.name));
+    assert_eq!(names().await, ["guest", "other"]);
+    mentions(daemon.run("token rotate guest").await.exits(1), &["one occasion"]);
+
+    drop(call);
+    process::until_gone(command).await;
+    until("the session to end", async || guest.is_lost()).await;
+    fails(guest.call(sys::Info {}).await, Code::Denied);
+    assert_eq!(names().await, ["other"]);
+    mentions(daemon.run("audit --agent guest").await.ok(), &["fs.write", "a.txt"]);
+
+    daemon.signal(process::Signal::TERM);
+    assert_eq!(daemon.until_ended().await.code(), Some(0));
+}
+
+#[tokio::test]
+async fn a_daemon_on_demand_stays_for_a_timer_and_then_stops() {
+    let site = Site::empty();
+    let mut command = site.command("serve");
+    command.env("AGENTSD_STOP_WHEN_IDLE", "1s");
+    assert_eq!(Running::spawn(command).finish().await.exits(0), "");
+    let pid =
+        std::fs::read_link(site.path("state/pid")).unwrap().to_str().unwrap().parse().unwrap();
+
+    let (call, guest) = invite(&site, "guest", "{allow: [timer.*]}").await.unwrap();
+    let timer = guest.by_name("timer.once", json!({"delay": 30, "callback": "c"})).await.unwrap();
+    drop((call, guest));
+    let looks = || {
+        let files = std::fs::read_dir(site.path("state/audit")).unwrap();
+        files
+            .map(|file| site.read(file.unwrap().path()).matches("timer.list").count())
+            .sum::<usize>()
+    };
+    // Each time it asks as the default agent, and as the guest.
+    until("it to have stayed for the timer", async || looks() > 2).await;
+
+    let invited = async || invite(&site, "guest", "{allow: [timer.*]}").await.ok();
+    let (call, guest) = agentsd_tests::until_some("the name to be free", invited).await;
+    guest.by_name("timer.cancel", json!({"id": timer["id"]})).await.unwrap();
+    drop((call, guest));
+    process::until_gone(pid).await;
+    assert!(!site.home().socket.exists());
+}

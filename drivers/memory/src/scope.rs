@@ -13,7 +13,8 @@ pub enum Scope {
 
 impl Scope {
     pub fn resolve(asked: Option<String>, agent: &str, grant: &Grant) -> Result<Self> {
-        let Some(name) = asked else { return Ok(Self::Own(agent.to_owned())) };
+        let own = grant.memory_scope.as_deref().unwrap_or(agent);
+        let Some(name) = asked else { return Ok(Self::Own(own.to_owned())) };
         if grant.scopes.contains(&name) {
             return Ok(Self::Shared(name));
         }

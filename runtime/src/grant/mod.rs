@@ -39,6 +39,12 @@ pub struct Grant {
     pub listen: Vec<u16>,
     /// Shared memory scopes, beside the agent's own.
     pub scopes: Vec<String>,
+    /// The memory scope that is the agent's own. Default: its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_scope: Option<String>,
+    /// If set, the agent's changes to memory are staged under this id, and seen by it alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<String>,
     pub credentials: Vec<Credential>,
     pub limits: Limits,
     /// Whether commands are confined to all this.
@@ -83,6 +89,8 @@ impl Default for Grant {
             hosts: Vec::new(),
             listen: Vec::new(),
             scopes: Vec::new(),
+            memory_scope: None,
+            candidate: None,
             credentials: Vec::new(),
             limits: Limits::default(),
             sandbox: true,

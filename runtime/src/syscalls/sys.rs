@@ -31,6 +31,8 @@ syscalls! {
     shutdown(Shutdown) -> Empty [small];
     /// Give an agent a new token. Sessions on the old one end.
     rotate_token(RotateToken) -> Empty [small, subject("agent")];
+    /// Make an agent that lasts as long as this call. Its sessions and commands end with it.
+    occasion(Occasion) -> Empty, items Admitted [long, subject("agent")];
     /// Read what the supervisor and the drivers have logged.
     logs(Logs) -> Empty, items LogLine [repeatable, long];
     /// Read what has happened to the daemon and its drivers.
@@ -86,6 +88,17 @@ arguments! {
 
     pub struct RotateToken {
         pub agent: String,
+    }
+
+    pub struct Occasion {
+        /// Its name. The call ends in `exists` if another agent has that.
+        pub agent: String,
+        /// YAML or JSON, as under `agents.NAME` in the configuration, less `users` and `credentials`.
+        pub grant: String,
+        /// The memory scope that is its own. Default: its name.
+        pub memory_scope: Option<String>,
+        /// Stage its changes to memory under this id, where it alone sees them.
+        pub candidate: Option<String>,
     }
 
     pub struct Approvals {
@@ -152,6 +165,11 @@ results! {
         /// The names of those among them that wait for the operator's approval.
         #[serde(default)]
         pub ask: Vec<String>,
+    }
+
+    pub struct Admitted {
+        /// It is kept nowhere else.
+        pub token: String,
     }
 
     pub struct Calls {

@@ -11,6 +11,7 @@ pub mod failure;
 pub mod human;
 pub mod interrupt;
 pub mod json;
+pub mod occasion;
 pub mod output;
 pub mod progress;
 pub mod schema;

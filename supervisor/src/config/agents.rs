@@ -30,9 +30,9 @@ const KEYS: &[&str] = &[
 ];
 const RESERVED_NAMES: [&str; 3] = ["sys", "driver", "operator"];
 
-const DEFAULT_ALLOW: [&str; 6] =
+pub const DEFAULT_ALLOW: [&str; 6] =
     ["fs.*", "memory.*", "timer.*", "display.*", "input.text", "input.key"];
-const DEFAULT_DENY: [&str; 2] = ["fs.delete", "fs.consume"];
+pub const DEFAULT_DENY: [&str; 2] = ["fs.delete", "fs.consume"];
 
 /// Through these, a write in a repository would run as its owner's next `git` command.
 const DEFAULT_PROTECT: [&str; 2] = [".git/hooks", ".git/config"];
@@ -83,7 +83,7 @@ fn default_grant(name: &str, places: &Places) -> Grant {
     }
 }
 
-fn agent(name: &str, section: &Field, calls: &KnownCalls, places: &Places) -> AgentConfig {
+pub fn agent(name: &str, section: &Field, calls: &KnownCalls, places: &Places) -> AgentConfig {
     section.expect_keys(KEYS);
     let patterns = |key| section.list(key, |pattern| calls.check(pattern)).unwrap_or_default();
     let roots = |key| section.list(key, |path| places.root(path)).unwrap_or_default();
@@ -104,7 +104,7 @@ fn agent(name: &str, section: &Field, calls: &KnownCalls, places: &Places) -> Ag
         credentials: network::credentials(section),
         limits: limits::of_agent(section.get("limits")),
         sandbox: section.get("sandbox").and_then(|field| field.flag()).unwrap_or(default.sandbox),
-        reserved: default.reserved,
+        ..default
     };
     let whitelist = Whitelist::new(&patterns("allow"), &patterns("ask"), &patterns("deny"));
     AgentConfig { whitelist, grant, users: section.list("users", user_id).unwrap_or_default() }

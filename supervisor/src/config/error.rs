@@ -36,6 +36,15 @@ impl ConfigError {
         problems.dedup();
         Self { file: file.to_owned(), problems }
     }
+
+    /// One problem a line, for text that came from no file.
+    pub(super) fn without_places(&self) -> String {
+        let lines = self.problems.iter().take(MOST_SHOWN).map(|Problem { key, cause, .. }| {
+            let colon = if key.is_empty() { "" } else { ": " };
+            printable(&format!("{key}{colon}{}", clip(cause, 1000))).into_owned()
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    }
 }
 
 impl Problem {

@@ -27,6 +27,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+pub use agents::{DEFAULT_ALLOW, DEFAULT_DENY};
 use agentsd_runtime::home::Home;
 pub use duration::parse_duration;
 pub use error::ConfigError;
@@ -59,6 +60,33 @@ pub fn load(home: &Home, explicit: Option<&Path>) -> Result<Config, ConfigError>
         return Err(refuse(format!("there is no such file; rename {} to it", misnamed.display())));
     }
     parse("", home, None)
+}
+
+/// An agent that is in no file. `text` is what would stand under `agents.NAME` in `config`'s.
+pub fn agent_for_occasion(
+    name: &str,
+    text: &str,
+    config: &Config,
+    home: &Home,
+) -> Result<AgentConfig, String> {
+    let refuse = |problems| ConfigError::new(&home.config, problems).without_places();
+    agents::check_name(name)?;
+    if text.len() > LARGEST_FILE {
+        return Err("a grant holds at most 1 MiB".to_owned());
+    }
+    let document = yaml::parse(text).map_err(|problem| refuse(vec![problem]))?;
+    let (problems, calls) = (Problems::default(), patterns::BuiltInCalls::new());
+    let section = Field::root(&document, &problems);
+    // The socket's mode and the network driver's environment follow the file alone.
+    for field in ["users", "credentials"].into_iter().filter_map(|key| section.entry(key)) {
+        field.refuse_key("only an agent in the configuration file can have this");
+    }
+    let places = Places::new(home, config.file.as_deref());
+    let agent = agents::agent(name, &section, &calls.with_plugins(&config.drivers), &places);
+    match problems.take() {
+        problems if problems.is_empty() => Ok(agent),
+        problems => Err(refuse(problems)),
+    }
 }
 
 fn read(file: &Path) -> Result<String, String> {

@@ -16,6 +16,7 @@ use super::host::blocking;
 use super::host::socket::Door;
 use super::host::state::{StateFolder, folder_of, make_private_folder};
 use super::machine::Command;
+use super::occasions::Occasions;
 use super::records::Hook;
 use super::session::Services;
 use super::version::{Program, Setup, Version, Versions};
@@ -34,9 +35,10 @@ pub struct Kernel {
     /// The file given on the command line.
     pub config_file: Option<PathBuf>,
     pub config: watch::Sender<Arc<Config>>,
-    /// Held through a reload or a token's rotation, so that they do not interleave.
+    /// Held through a reload, a token's rotation or an occasion's start, so that they do not interleave.
     pub changing: tokio::sync::Mutex<()>,
     pub drivers: Mutex<BTreeMap<String, Member>>,
+    pub occasions: Occasions,
     pub stop_requested: Notify,
 }
 

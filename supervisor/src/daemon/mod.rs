@@ -23,6 +23,8 @@ mod keepers;
 mod kernel;
 mod listener;
 mod machine;
+mod occasions;
+mod on_demand;
 mod records;
 mod reload;
 mod root;
@@ -31,8 +33,10 @@ mod sys;
 mod version;
 mod welcome;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use agentsd_runtime::home::Home;
 use anyhow::Context;
@@ -40,6 +44,8 @@ pub use host::janitor::janitor;
 use host::socket::Socket;
 pub use host::state::FORMAT as STATE_FORMAT;
 use host::state::StateFolder;
+pub use host::systemd::VARIABLES as SYSTEMD_VARIABLES;
+pub use on_demand::VARIABLE as ON_DEMAND;
 use records::Records;
 
 use crate::config;
@@ -52,16 +58,20 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Runs the daemon until it is told to stop. Call it on the main thread.
 pub fn serve(home: Home, config_file: Option<PathBuf>) -> ExitCode {
-    match run(home, config_file.as_deref()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("agentsd: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let serve = |idle_limit| succeeded(run(home, config_file.as_deref(), idle_limit));
+    let served = match on_demand::idle_limit() {
+        Ok(None) => serve(None),
+        Ok(idle_limit) => succeeded(on_demand::detach(|| serve(idle_limit))),
+        Err(error) => succeeded(Err(error)),
+    };
+    if served { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run(home: Home, config_file: Option<&Path>) -> anyhow::Result<()> {
+fn succeeded(outcome: anyhow::Result<()>) -> bool {
+    outcome.map_err(|error| writeln!(std::io::stderr(), "agentsd: {error:#}")).is_ok()
+}
+
+fn run(home: Home, config_file: Option<&Path>, idle_limit: Option<Duration>) -> anyhow::Result<()> {
     let activated = host::systemd::activated_socket()?;
     home.check_socket_path().map_err(|error| anyhow::anyhow!(error.message))?;
     let config = config::load(&home, config_file)?;
@@ -76,9 +86,18 @@ fn run(home: Home, config_file: Option<&Path>) -> anyhow::Result<()> {
         let records = Records::open(&home.state)?;
         let log = records::logging::install(records.logs.clone());
         let socket = Socket::open(&home, activated, &config)?;
+        if idle_limit.is_some() {
+            on_demand::release_starter()?;
+        }
         let config_file = config_file.and(config.file.clone());
-        let served =
-            root::run(root::Plan { state, records: records.clone(), socket, config, config_file });
+        let served = root::run(root::Plan {
+            state,
+            records: records.clone(),
+            socket,
+            config,
+            config_file,
+            idle_limit,
+        });
         let served = served.await;
         records.flush().await;
         log.finish();

@@ -67,6 +67,12 @@ async fn read_and_apply(kernel: &Arc<Kernel>) -> Result<Vec<String>> {
             file.display()
         )));
     }
+    if let Some(name) = new.agents.keys().find(|name| kernel.occasions.has(name)) {
+        return Err(Error::conflict(format!(
+            "`agentsd mcp` or `agentsd run` has an agent called `{name}` just now; pick another \
+             name. Nothing was changed"
+        )));
+    }
     adopt(kernel, new.clone()).await?;
 
     let mut changes = describe(&old, &new);

@@ -26,7 +26,7 @@ use super::machine::Command;
 use super::records::{Hook, Records};
 use super::session::Services;
 use super::version::Versions;
-use super::{VERSION, reload, sys};
+use super::{VERSION, on_demand, reload, sys};
 use crate::config::Config;
 
 /// Clients wait this long for the drivers, so that their first `sys.info` is complete. One slow
@@ -41,10 +41,12 @@ pub struct Plan {
     pub socket: Socket,
     pub config: Config,
     pub config_file: Option<PathBuf>,
+    /// For a daemon that was started on demand: how long it stays with nothing to do.
+    pub idle_limit: Option<Duration>,
 }
 
 pub async fn run(plan: Plan) -> anyhow::Result<()> {
-    let Plan { state, records, socket, config, config_file } = plan;
+    let Plan { state, records, socket, config, config_file, idle_limit } = plan;
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).context("cannot catch signals")?;
     let children = Children::adopt_orphans().context("cannot adopt orphans")?;
     let (report, mut lost) = mpsc::channel(1);
@@ -59,6 +61,7 @@ pub async fn run(plan: Plan) -> anyhow::Result<()> {
         hook: watch::Sender::default(),
         changing: Default::default(),
         drivers: Default::default(),
+        occasions: Default::default(),
         stop_requested: Default::default(),
         root,
         state,
@@ -68,6 +71,7 @@ pub async fn run(plan: Plan) -> anyhow::Result<()> {
     tokio::spawn(records.clone().report_gaps());
     let (mut sys, listener) = start(&kernel, socket).await?;
 
+    let mut idle = Box::pin(on_demand::until_idle(&kernel, idle_limit));
     let why = loop {
         tokio::select! {
             Some(signal) = signals.next() => match signal {
@@ -78,9 +82,11 @@ pub async fn run(plan: Plan) -> anyhow::Result<()> {
                 _ => break signal_hook::low_level::signal_name(signal).unwrap_or("a signal"),
             },
             () = kernel.stop_requested.notified() => break "the operator's request",
+            () = &mut idle => break "the end of its time with nothing to do",
             Some(actor) = lost.recv() => mend(&kernel, actor, &mut sys).await?,
         }
     };
+    drop(idle);
     systemd::notify(NotifyState::Stopping);
     let _ = listener.cast(listener::Message::StopAccepting);
     let mut impatience = signals.filter(|&signal| std::future::ready(signal != SIGHUP));

@@ -27,6 +27,8 @@ pub struct Directory {
     pub approvals: Approvals,
     /// Numbers agents and their grants.
     serial: u64,
+    /// How many sessions of clients have been opened.
+    visits: u64,
 }
 
 /// By family.
@@ -41,6 +43,8 @@ pub(super) struct Agent {
     pub rate: Rate,
     token: String,
     users: Vec<u32>,
+    /// It is in no configuration, and so a new one leaves it alone.
+    is_for_occasion: bool,
     sessions: FxHashMap<u64, (Arc<Peer>, Proof)>,
 }
 
@@ -83,32 +87,63 @@ impl Directory {
     /// Replaces the agents. Sessions stay open, unless what admitted them is gone.
     pub fn enrol(&mut self, mut enrolments: BTreeMap<String, Enrolment>) {
         enrolments.insert(OBSERVERS.to_owned(), Enrolment::default());
-        for (name, agent) in self.agents.extract_if(|name, _| !enrolments.contains_key(name)) {
+        let has_left = |name: &String, agent: &mut Agent| {
+            !agent.is_for_occasion && !enrolments.contains_key(name)
+        };
+        for (name, agent) in self.agents.extract_if(has_left) {
             agent.evict(|_, _| true, &format!("the agent `{name}` has left the configuration"));
         }
-        for (name, Enrolment { config, token }) in enrolments {
-            self.serial += 1;
-            let agent = self.agents.entry(name.clone()).or_insert_with(|| Agent {
-                account: Account::new(AgentId(self.serial), &name),
-                whitelist: Whitelist::default(),
-                grant: Arc::default(),
-                grant_serial: self.serial,
-                rate: Rate::default(),
-                token: token.clone(),
-                users: Vec::new(),
-                sessions: FxHashMap::default(),
-            });
-            agent.rate.set_limit(config.grant.limits.calls_per_second);
-            if *agent.grant != config.grant {
-                (agent.grant, agent.grant_serial) = (Arc::new(config.grant), self.serial);
-            }
-            (agent.whitelist, agent.users) = (config.whitelist, config.users);
-            let unlisted =
-                |_, proof| matches!(proof, Proof::User(uid) if !agent.users.contains(&uid));
-            agent.evict(unlisted, "this user is no longer among the agent's `users`");
-            self.set_token(&name, token, None);
+        for (name, enrolment) in enrolments {
+            self.enter(name, enrolment, false);
         }
         self.review(None);
+    }
+
+    /// Adds an agent for an occasion. Its name must be free.
+    pub fn admit(&mut self, name: String, enrolment: Enrolment) {
+        self.enter(name, enrolment, true);
+    }
+
+    /// Takes it away again, with its sessions.
+    pub fn dismiss(&mut self, name: &str) {
+        if let Some(agent) = self.agents.remove(name) {
+            agent.evict(|_, _| true, &format!("the grant of `{name}` has ended"));
+        }
+        self.review(None);
+    }
+
+    /// A number that changes with each new client. `None` while one is connected.
+    pub fn past_visits(&self) -> Option<u64> {
+        let mut sessions = self.agents.values().flat_map(|agent| agent.sessions.values());
+        sessions.all(|(peer, _)| peer.origin != Origin::Client).then_some(self.visits)
+    }
+
+    fn enter(
+        &mut self,
+        name: String,
+        Enrolment { config, token }: Enrolment,
+        is_for_occasion: bool,
+    ) {
+        self.serial += 1;
+        let agent = self.agents.entry(name.clone()).or_insert_with(|| Agent {
+            account: Account::new(AgentId(self.serial), &name),
+            whitelist: Whitelist::default(),
+            grant: Arc::default(),
+            grant_serial: self.serial,
+            rate: Rate::default(),
+            token: token.clone(),
+            users: Vec::new(),
+            is_for_occasion,
+            sessions: FxHashMap::default(),
+        });
+        agent.rate.set_limit(config.grant.limits.calls_per_second);
+        if *agent.grant != config.grant {
+            (agent.grant, agent.grant_serial) = (Arc::new(config.grant), self.serial);
+        }
+        (agent.whitelist, agent.users) = (config.whitelist, config.users);
+        let unlisted = |_, proof| matches!(proof, Proof::User(uid) if !agent.users.contains(&uid));
+        agent.evict(unlisted, "this user is no longer among the agent's `users`");
+        self.set_token(&name, token, None);
     }
 
     /// Ends the sessions on the old token, but for `spared`, which waits to hear of this.
@@ -171,6 +206,7 @@ impl Directory {
         let agent = self.agents.get_mut(name).filter(room).ok_or_else(|| {
             Error::busy(format!("`{name}` is at its limit of {AGENT_CONNECTIONS} connections"))
         })?;
+        self.visits += u64::from(peer.origin == Origin::Client);
         agent.sessions.insert(peer.id, (peer, proof));
         Ok(())
     }
@@ -239,6 +275,11 @@ impl Directory {
     }
 
     pub fn check_agent(&self, name: &str) -> Result<()> {
+        if self.agents.get(name).is_some_and(|agent| agent.is_for_occasion) {
+            return Err(Error::conflict(format!(
+                "`{name}` has its token for one occasion; end the command that holds its grant"
+            )));
+        }
         let known = self.names().find(|known| *known == name);
         known.map(drop).ok_or_else(|| Error::not_found(self.no_such_agent(name)))
     }

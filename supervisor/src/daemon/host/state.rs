@@ -16,7 +16,7 @@ use crate::daemon::bus::Enrolment;
 
 /// The version of the folder's layout, of the tokens and of the records. Drivers version their own.
 pub const FORMAT: u32 = 1;
-const TOKEN_BYTES: usize = 32;
+pub const TOKEN_BYTES: usize = 32;
 /// A daemon that was killed a moment ago may not have let go yet.
 const LOCK_TRIES: u32 = 25;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);

@@ -5,6 +5,7 @@ mod recruit;
 mod roll;
 mod tend;
 
+use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -33,11 +34,19 @@ pub struct Keepers(Arc<Shared>);
 struct Shared {
     /// A keeper ends when its sender is dropped.
     roll: Mutex<Roll<mpsc::Sender<OwnedFd>>>,
+    agents: Mutex<Agents>,
     recruiter: Recruiter,
     cgroups: Cgroups,
     secrets: watch::Sender<Arc<Secrets>>,
     /// Each keeper's task holds a receiver until it is reaped.
     alive: watch::Sender<()>,
+}
+
+/// Those who exist. A call that was on its way when its agent went must leave no command behind.
+#[derive(Default)]
+struct Agents {
+    configured: BTreeSet<String>,
+    for_occasions: BTreeSet<String>,
 }
 
 /// A command that belongs to an open call. Dropping this ends it.
@@ -61,9 +70,10 @@ pub struct Commission {
 
 impl Keepers {
     pub fn new(children: Children, cgroups: Cgroups) -> Self {
-        let (roll, secrets, alive) = Default::default();
+        let (roll, agents, secrets, alive) = Default::default();
         Self(Arc::new(Shared {
             roll,
+            agents,
             recruiter: Recruiter::new(children),
             cgroups,
             secrets,
@@ -73,6 +83,11 @@ impl Keepers {
 
     pub fn start(&self, commission: Commission) -> Result<Lease> {
         let Commission { agent, grant, cmd, lasting, session } = commission;
+        let exists =
+            |it: &Agents| it.configured.contains(&agent) || it.for_occasions.contains(&agent);
+        if !exists(&self.agents()) {
+            return Err(Error::denied(format!("the grant of `{agent}` has ended")));
+        }
         let (sender, sockets) = mpsc::channel(WAITING_SOCKETS);
         let pid = self.roll().enter(&agent, &cmd, grant.limits.processes, sender)?;
         let lease = Lease { keepers: self.clone(), pid, lasting, is_released: false };
@@ -102,17 +117,39 @@ impl Keepers {
     pub fn adopt(&self, config: &Config) {
         let workspaces = config.agents.values().map(|agent| agent.grant.workspace.clone());
         self.0.secrets.send_replace(Arc::new(Secrets::new(workspaces.collect())));
+        let mut agents = self.agents();
+        agents.configured = config.agents.keys().cloned().collect();
         self.roll().retain_agents(|name| {
             let may = |call| config.agents.get(name).map(|agent| agent.whitelist.decide(call));
-            [Spawn::NAME, Run::NAME]
-                .into_iter()
-                .any(|call| matches!(may(call), Some(Decision::Allowed | Decision::Asked)))
+            agents.for_occasions.contains(name)
+                || [Spawn::NAME, Run::NAME]
+                    .into_iter()
+                    .any(|call| matches!(may(call), Some(Decision::Allowed | Decision::Asked)))
         });
+    }
+
+    /// Lets an agent for an occasion have commands, whatever the configuration becomes.
+    pub fn admit(&self, agent: &str) {
+        self.agents().for_occasions.insert(agent.to_owned());
+    }
+
+    /// Ends them.
+    pub fn dismiss(&self, agent: &str) {
+        self.agents().for_occasions.remove(agent);
+        self.roll().retain_agents(|name| name != agent);
+    }
+
+    pub fn has_running(&self) -> bool {
+        self.roll().has_running()
     }
 
     pub async fn end_all(&self) {
         self.roll().retain_agents(|_| false);
         let _ = tokio::time::timeout(LAST_MOMENTS, self.0.alive.closed()).await;
+    }
+
+    fn agents(&self) -> MutexGuard<'_, Agents> {
+        self.0.agents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn roll(&self) -> MutexGuard<'_, Roll<mpsc::Sender<OwnedFd>>> {

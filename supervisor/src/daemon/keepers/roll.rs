@@ -101,6 +101,10 @@ impl<Keeper> Roll<Keeper> {
             .collect()
     }
 
+    pub fn has_running(&self) -> bool {
+        self.commands.values().any(|entry| entry.ended.is_none())
+    }
+
     pub fn on_exited(&mut self, pid: u64, bytes: u64) {
         self.update(pid, |entry, turn| entry.ended = Some(Ended { is_awaited: true, turn, bytes }));
     }

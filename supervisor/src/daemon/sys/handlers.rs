@@ -11,6 +11,7 @@ use super::{Sys, approvals};
 use crate::daemon::bus::Directory;
 use crate::daemon::host::blocking;
 use crate::daemon::machine::Command;
+use crate::daemon::occasions::Guest;
 use crate::daemon::records::{Journal, Query, Reader};
 use crate::daemon::{VERSION, reload};
 
@@ -92,6 +93,13 @@ impl Handlers for Sys {
             bus.ask(move |directory| directory.set_token(&agent, token, Some(asking))).await
         });
         rotated.await.map_err(|cause| Error::internal(cause.to_string()))?.map(|()| Empty {})
+    }
+
+    async fn occasion(&self, args: Occasion, call: &mut Call<Occasion>) -> Result<Empty> {
+        let guest = Guest::invite(&self.kernel, args).await?;
+        call.send(Admitted { token: guest.token.clone() }, ()).await?;
+        self.kernel.occasions.closed().await;
+        Err(Error::interrupted("the daemon is stopping"))
     }
 
     async fn logs(&self, args: Logs, call: &mut Call<Logs>) -> Result<Empty> {

@@ -32,6 +32,7 @@ struct Sys {
 impl driver::Driver for Sys {
     /// This driver drains only as the daemon stops, and then no approval can come any more.
     async fn drain(&self) -> Result<()> {
+        self.kernel.occasions.close();
         self.kernel.services.bus.ask(|directory| directory.approvals.close()).await
     }
 }

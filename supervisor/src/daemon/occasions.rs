@@ -1,0 +1,120 @@
+//! Agents that are in no configuration: each lasts as long as the operator's `sys.occasion` does.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use agentsd_runtime::syscalls::{Syscall, sys, timer};
+use agentsd_runtime::{Error, Result, text};
+use tokio::sync::watch;
+
+use super::bus::Enrolment;
+use super::host::state::TOKEN_BYTES;
+use super::host::{blocking, random_hex};
+use super::kernel::Kernel;
+use crate::config::{self, AgentConfig, Decision};
+
+/// The most at one time, and the most that are remembered for their timers.
+const MOST: usize = 1024;
+const LONGEST_ID: usize = 128;
+
+#[derive(Default)]
+pub struct Occasions {
+    present: Mutex<BTreeSet<String>>,
+    /// Those, present or past, that were allowed to set timers.
+    with_timers: Mutex<BTreeSet<String>>,
+    is_closed: watch::Sender<bool>,
+}
+
+/// An agent for an occasion. Dropping this ends it, with its sessions and its commands.
+pub struct Guest {
+    kernel: Arc<Kernel>,
+    name: String,
+    pub token: String,
+}
+
+impl Occasions {
+    pub fn has(&self, name: &str) -> bool {
+        lock(&self.present).contains(name)
+    }
+
+    pub fn with_timers(&self) -> BTreeSet<String> {
+        lock(&self.with_timers).clone()
+    }
+
+    /// The daemon is stopping.
+    pub fn close(&self) {
+        self.is_closed.send_replace(true);
+    }
+
+    pub async fn closed(&self) {
+        let _ = self.is_closed.subscribe().wait_for(|&is_closed| is_closed).await;
+    }
+}
+
+impl Guest {
+    pub async fn invite(kernel: &Arc<Kernel>, args: sys::Occasion) -> Result<Self> {
+        let sys::Occasion { agent: name, grant, memory_scope, candidate } = args;
+        for (key, id) in [("memory_scope", &memory_scope), ("candidate", &candidate)] {
+            if id.as_ref().is_some_and(|id| !(1..=LONGEST_ID).contains(&id.len())) {
+                return Err(Error::invalid(format!("`{key}` must have 1 to {LONGEST_ID} bytes")));
+            }
+        }
+        let (owner, agent) = (kernel.clone(), name.clone());
+        let mut config = blocking(move || resolve(&owner, &agent, &grant)).await??;
+        (config.grant.memory_scope, config.grant.candidate) = (memory_scope, candidate);
+        let is_denied = |call| {
+            matches!(config.whitelist.decide(call), Decision::Denied { .. } | Decision::NotListed)
+        };
+        let sets_timers = !(is_denied(timer::Once::NAME) && is_denied(timer::Cron::NAME));
+
+        let _one_at_a_time = kernel.changing.lock().await;
+        let guest = Self::admit(kernel, name, config)?;
+        let mut with_timers = lock(&kernel.occasions.with_timers);
+        if sets_timers && with_timers.len() < MOST {
+            with_timers.insert(guest.name.clone());
+        }
+        Ok(guest)
+    }
+
+    /// Call this with `kernel.changing` held.
+    pub fn admit(kernel: &Arc<Kernel>, name: String, config: AgentConfig) -> Result<Self> {
+        let token = random_hex(TOKEN_BYTES)
+            .map_err(|cause| Error::from_io("cannot make a token", cause))?;
+        let mut present = lock(&kernel.occasions.present);
+        if present.len() >= MOST {
+            return Err(Error::busy(format!("there are {MOST} occasions already; end one")));
+        }
+        if kernel.config().agents.contains_key(&name) || !present.insert(name.clone()) {
+            let name = text::quote(&name);
+            return Err(Error::exists(format!("there is an agent {name}; pick another name")));
+        }
+        kernel.launcher.keepers.admit(&name);
+        let (agent, enrolment) = (name.clone(), Enrolment { config, token: token.clone() });
+        kernel.services.bus.tell(|directory| directory.admit(agent, enrolment));
+        Ok(Self { kernel: kernel.clone(), name, token })
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        let name = std::mem::take(&mut self.name);
+        self.kernel.launcher.keepers.dismiss(&name);
+        lock(&self.kernel.occasions.present).remove(&name);
+        self.kernel.services.bus.tell(move |directory| directory.dismiss(&name));
+    }
+}
+
+/// Blocks.
+fn resolve(kernel: &Kernel, name: &str, grant: &str) -> Result<AgentConfig> {
+    let agent = config::agent_for_occasion(name, grant, &kernel.config(), &kernel.state.home);
+    let agent = agent.map_err(Error::invalid)?;
+    let workspace = &*agent.grant.workspace;
+    std::fs::create_dir_all(workspace).map_err(|cause| {
+        Error::from_io(format_args!("the daemon cannot use {}", workspace.display()), cause)
+    })?;
+    Ok(agent)
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
