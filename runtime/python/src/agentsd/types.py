@@ -1075,6 +1075,14 @@ class SysReloadResult(Record):
     """What changed, in words."""
 
 
+class SysOccasionItem(Record):
+    """An item of `sys.occasion`."""
+
+    __slots__ = ()
+    token: str
+    """It is kept nowhere else."""
+
+
 class SysLogsItem(Record):
     """An item of `sys.logs`."""
 

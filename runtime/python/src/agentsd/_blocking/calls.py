@@ -1035,6 +1035,33 @@ class Sys(Family):
         """Give an agent a new token. Sessions on the old one end."""
         return self._caller.call("sys.rotate_token", {"agent": agent}, types.Empty)
 
+    def occasion(
+        self,
+        agent: str,
+        grant: str,
+        *,
+        memory_scope: str | None = None,
+        candidate: str | None = None,
+    ) -> Stream[types.SysOccasionItem, types.Empty]:
+        """Make an agent that lasts as long as this call. Its sessions and commands end with it.
+
+        agent: Its name. The call ends in `exists` if another agent has that.
+        grant: YAML or JSON, as under `agents.NAME` in the configuration, less `users` and
+            `credentials`.
+        memory_scope: The memory scope that is its own. Default: its name.
+        candidate: Stage its changes to memory under this id, where it alone sees them.
+        """
+        return self._caller.stream(
+            "sys.occasion",
+            {
+                "agent": agent,
+                "grant": grant,
+                **given({"memory_scope": memory_scope, "candidate": candidate}),
+            },
+            types.SysOccasionItem,
+            types.Empty,
+        )
+
     def logs(
         self,
         *,
