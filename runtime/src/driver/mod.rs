@@ -44,9 +44,23 @@ pub use workers::Workers;
 use crate::{Any, Result};
 
 pub trait Driver: Send + Sync + 'static {
+    /// Whether [`session_ended`](Self::session_ended) is to be called.
+    const FOLLOWS_SESSIONS: bool = false;
+
+    /// A connection that has called the driver has ended, perhaps before this process began. This
+    /// takes its turn among the calls as a handler does.
+    fn session_ended(&self, _session: u64) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// Lets go of what is exclusive, such as a file lock, for the successor to take.
     fn drain(&self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
+    }
+
+    /// The drain that no process follows, since the driver is being stopped.
+    fn last_drain(&self) -> impl Future<Output = Result<()>> + Send {
+        self.drain()
     }
 
     /// Whether the driver can do no more work although its loop turns. It then misses its pings.

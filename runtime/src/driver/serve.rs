@@ -41,8 +41,8 @@ pub async fn serve<D: Driver, Started: Future<Output = Result<D>>>(
         version: version.to_owned(),
         calls: routes.specs(),
         grant_slots: true,
+        session_ended: D::FOLLOWS_SESSIONS,
         concurrent: true,
-        ..DriverHello::default()
     })));
 
     let supervisor = Supervisor::new(outbox.clone());
@@ -123,6 +123,7 @@ struct Feed {
 
 struct Drain {
     id: u64,
+    stopping: bool,
     awaited: Vec<u64>,
 }
 
@@ -132,7 +133,8 @@ impl<D: Driver> Server<D> {
             Frame::Call { id, name, args, extra } => match name.as_str() {
                 control::PING if self.driver.as_ref().is_some_and(|driver| driver.is_wedged()) => {}
                 control::PING => self.answer(id, Ok(Payload::EMPTY_MAP)),
-                control::DRAIN => self.begin_drain(id),
+                control::DRAIN => self.begin_drain(id, args.decode().unwrap_or_default()),
+                control::SESSION_ENDED => self.end_session(id, &args),
                 _ => {
                     let context = extra.unwrap_or(Payload::EMPTY_MAP);
                     if let Err(error) = self.begin_call(id, &name, &args, &context) {
@@ -168,16 +170,20 @@ impl<D: Driver> Server<D> {
             has_deadline: context.timeout_ms.is_some(),
             stream,
         };
-        let mut running = survive_panic(route.begin(driver, args, call)?);
+        let running = route.begin(driver, args, call)?;
+        self.run(id, running, route.spec.is_repeatable(args), feed);
+        Ok(())
+    }
+
+    fn run(&mut self, id: u64, running: Running, repeatable: bool, feed: Option<Feed>) {
+        let mut running = survive_panic(running);
 
         // The first step runs here, so that calls begin in order and one that never waits costs no
         // task. Tokio's budget would otherwise make a free lock look taken, and reorder them.
         if let Some(ended) = tokio::task::coop::unconstrained(&mut running).now_or_never() {
-            send_answer(&self.outbox, id, ended);
-            return Ok(());
+            return send_answer(&self.outbox, id, ended);
         }
         let (stop, stopped) = oneshot::channel();
-        let repeatable = route.spec.is_repeatable(args);
         self.open.insert(id, Open { repeatable, stop: Some(stop), feed });
         let outbox = self.outbox.clone();
         self.tasks.spawn(async move {
@@ -189,7 +195,6 @@ impl<D: Driver> Server<D> {
             send_answer(&outbox, id, ended);
             id
         });
-        Ok(())
     }
 
     fn grant(&mut self, context: &mut Context<'_>) -> Result<Arc<Grant>> {
@@ -211,7 +216,18 @@ impl<D: Driver> Server<D> {
         (feed, Stream { id, outbox: self.outbox.clone(), credit, uploads, fate })
     }
 
-    fn begin_drain(&mut self, id: u64) {
+    fn end_session(&mut self, id: u64, args: &Payload) {
+        let (driver, ended) = (self.driver.clone(), args.decode::<control::SessionEnded>());
+        let running = Box::pin(async move {
+            if let (Some(driver), Ok(ended)) = (driver, &ended) {
+                driver.session_ended(ended.session).await;
+            }
+            (ended.map(|_| Payload::EMPTY_MAP), None)
+        });
+        self.run(id, running, false, None);
+    }
+
+    fn begin_drain(&mut self, id: u64, control::Drain { stopping }: control::Drain) {
         let mut awaited = Vec::new();
         for (&call, open) in &mut self.open {
             let can_move = open.repeatable && open.stop.is_some();
@@ -222,7 +238,7 @@ impl<D: Driver> Server<D> {
                 awaited.push(call);
             }
         }
-        self.drain = Some(Drain { id, awaited });
+        self.drain = Some(Drain { id, stopping, awaited });
         self.finish_drain();
     }
 
@@ -235,12 +251,14 @@ impl<D: Driver> Server<D> {
     }
 
     fn finish_drain(&mut self) {
-        let Some(Drain { id, .. }) = self.drain.take_if(|drain| drain.awaited.is_empty()) else {
+        let Some(Drain { id, stopping, .. }) = self.drain.take_if(|drain| drain.awaited.is_empty())
+        else {
             return;
         };
         let (driver, outbox) = (self.driver.clone(), self.outbox.clone());
         self.tasks.spawn(async move {
             let drained = match driver {
+                Some(driver) if stopping => driver.last_drain().await,
                 Some(driver) => driver.drain().await,
                 None => Ok(()),
             };

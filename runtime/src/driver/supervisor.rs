@@ -57,6 +57,13 @@ impl Supervisor {
         drop(self.call::<Empty>(control::FORGET, Payload::of(&args), Vec::new()));
     }
 
+    /// Says that what the driver drives has gone, which is no crash. This process is drained, the
+    /// driver is `absent` for `reason`, and the next call tries a fresh process.
+    pub fn absent(&self, reason: impl Into<String>) {
+        let args = control::Absent { reason: reason.into() };
+        drop(self.call::<Empty>(control::ABSENT, Payload::of(&args), Vec::new()));
+    }
+
     /// Sends the call at once. The future gives its result, and the descriptors that rode on that.
     pub fn call<T: DeserializeOwned>(
         &self,

@@ -13,7 +13,7 @@ pub const FAMILY: &str = "driver";
 pub const START: &str = "driver.start";
 /// To the driver: show that your loop turns.
 pub const PING: &str = "driver.ping";
-/// To the driver: end or hand over your repeatable calls, and let go of what is exclusive.
+/// To the driver, with [`Drain`]: end or hand over your repeatable calls, and let go of what is exclusive.
 pub const DRAIN: &str = "driver.drain";
 /// To a driver that asked for it, with [`SessionEnded`].
 pub const SESSION_ENDED: &str = "driver.session_ended";
@@ -21,6 +21,8 @@ pub const SESSION_ENDED: &str = "driver.session_ended";
 pub const KEEP: &str = "driver.keep";
 /// From the driver, with [`Forget`].
 pub const FORGET: &str = "driver.forget";
+/// From the driver, with [`Absent`]: what I drive has gone. Drain me, and try again at the next call.
+pub const ABSENT: &str = "driver.absent";
 /// From the proc driver, with [`StartCommand`]. Answered with a [`Reached`].
 pub const START_COMMAND: &str = "driver.start_command";
 /// From the proc driver, with [`ReachCommand`]. Answered with a [`Reached`].
@@ -46,6 +48,20 @@ pub struct Start {
 pub struct Kept {
     pub value: Any,
     pub fds: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Drain {
+    /// The driver is being stopped, so no process takes over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopping: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Absent {
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

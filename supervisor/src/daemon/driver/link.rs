@@ -4,7 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
-use agentsd_runtime::syscalls::control::{self, Forget};
+use agentsd_runtime::syscalls::control::{self, Absent, Forget};
 use agentsd_runtime::wire::limits::{DRIVER_FRAME, DRIVER_HELLO};
 use agentsd_runtime::wire::{
     DescriptorReader, Frame, FrameReader, Malformed, Outbox, Parcel, Payload, ReadError,
@@ -115,6 +115,13 @@ impl Link {
             }
             Frame::Call { name, args, .. } if name == control::FORGET => {
                 args.decode().map(|Forget { name }| self.surroundings.kept.forget(&name))
+            }
+            Frame::Call { name, args, .. } if name == control::ABSENT => {
+                let permit = permit(&self.batches).await;
+                args.decode().map(|Absent { reason }| {
+                    let absent = Event::Absent { process: self.process, reason };
+                    self.surroundings.driver.send(Message::Event(absent, permit));
+                })
             }
             frame => match (self.session().await, frame) {
                 (Ok(session), frame) => {

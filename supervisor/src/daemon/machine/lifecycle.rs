@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::syscalls::sys::State;
-use agentsd_runtime::{Error, Result};
+use agentsd_runtime::{Error, Result, text};
 
 use super::backoff::Backoff;
 use super::death::{Blame, Death};
 use super::hunt::Finding;
-use super::links::Links;
+use super::links::{LONGEST_VERDICT, Links};
 use super::{Catalog, Command, Effect, NoticeKind, ProcessId, RequestId, Turn};
 use crate::daemon::version::Version;
 
@@ -34,6 +34,8 @@ pub struct Lifecycle {
     previous: Option<Arc<Version>>,
     /// Until then, a death of its own making brings `previous` back.
     probation: Option<Instant>,
+    /// Why the driver is to be absent, once the process that said so has let go.
+    absence: Option<String>,
     catalog: Option<Arc<Catalog>>,
     task: Option<Task>,
     queue: VecDeque<(RequestId, Command)>,
@@ -111,6 +113,7 @@ impl Lifecycle {
             has_served: false,
             previous: None,
             probation: None,
+            absence: None,
             catalog: None,
             task: None,
             queue: VecDeque::new(),
@@ -182,8 +185,32 @@ impl Lifecycle {
 
     /// A call has come. An absent driver gets another try, as a fresh process.
     pub fn on_demand(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
+        self.absence = None;
         if self.phase == Phase::Absent {
             self.boot(links, turn);
+        }
+    }
+
+    /// Only a call brings another process, so a driver that says this at every start does not spin.
+    pub fn on_absent(
+        &mut self,
+        process: ProcessId,
+        reason: &str,
+        links: &mut Links,
+        turn: &mut Turn<'_>,
+    ) {
+        let reason = text::clip(reason, LONGEST_VERDICT);
+        if self.phase == Phase::Booting(process) {
+            links.condemn(process, Death::new(Blame::Absent, reason), turn);
+        } else if self.gate(links) == Gate::Open(process) {
+            self.absence = Some(reason.into());
+            self.vacate(links, turn);
+        }
+    }
+
+    pub fn on_outdated(&mut self, process: ProcessId, links: &mut Links, turn: &mut Turn<'_>) {
+        if self.gate(links) == Gate::Open(process) {
+            self.vacate(links, turn);
         }
     }
 
@@ -367,7 +394,7 @@ impl Lifecycle {
 
     fn vacate(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
         match self.phase {
-            Phase::Serving(old) => links.drain(old, turn),
+            Phase::Serving(old) => links.drain(old, matches!(self.goal(), Some(Goal::Stop)), turn),
             Phase::Booting(old) => {
                 links.condemn(old, Death::new(Blame::Dismissed, "displaced"), turn)
             }
@@ -379,6 +406,7 @@ impl Lifecycle {
 
     /// No process holds what is exclusive.
     fn on_vacant(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
+        let absence = self.absence.take();
         match self.goal() {
             // A successor that has not said hello is one that began after this vacating did.
             Some(&Goal::Succeed(Successor { process, .. })) if links.catalog(process).is_some() => {
@@ -393,8 +421,20 @@ impl Lifecycle {
                 self.phase = Phase::Stopped;
                 links.hurry_retired(turn);
             }
-            _ => self.boot(links, turn),
+            _ => match absence {
+                Some(reason) => self.be_absent(&reason, turn),
+                None => self.boot(links, turn),
+            },
         }
+    }
+
+    fn be_absent(&mut self, reason: &str, turn: &mut Turn<'_>) {
+        if self.condition != State::Absent {
+            turn.notice(NoticeKind::Absent, reason);
+        }
+        self.phase = Phase::Absent;
+        self.report(State::Absent, reason);
+        self.finish_serving(Ok(()), turn);
     }
 
     /// Makes the successor's version the current one.
@@ -462,14 +502,7 @@ impl Lifecycle {
         turn: &mut Turn<'_>,
     ) {
         let delay = match (death.blame, finding) {
-            (Blame::Absent, _) => {
-                if self.condition != State::Absent {
-                    turn.notice(NoticeKind::Absent, &death.words);
-                }
-                self.phase = Phase::Absent;
-                self.report(State::Absent, &death.words);
-                return self.finish_serving(Ok(()), turn);
-            }
+            (Blame::Absent, _) => return self.be_absent(&death.words, turn),
             (Blame::Outside | Blame::Dismissed, _) => self.backoff.on_outside_death(),
             (Blame::Own, Finding::Nothing) => self.backoff.on_own_death(turn.now, turn.tuning),
             (Blame::Own, Finding::Hunting) => Duration::ZERO,

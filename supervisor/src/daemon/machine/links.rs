@@ -19,12 +19,15 @@ use crate::daemon::version::Version;
 
 /// A process that is dying is reaped within moments of its socket's end.
 const EXIT_AFTER_HANG_UP: Duration = Duration::from_millis(500);
-const LONGEST_VERDICT: usize = 1000;
+pub const LONGEST_VERDICT: usize = 1000;
+const UNTOLD_SESSIONS: usize = 4096;
 
 pub struct Links {
     driver: String,
     last_process: u64,
     links: BTreeMap<ProcessId, Link>,
+    /// Sessions that ended while no process served. The next may have taken over what they held.
+    untold: Vec<u64>,
 }
 
 struct Link {
@@ -75,7 +78,12 @@ pub enum Heard {
 
 impl Links {
     pub fn new(driver: &str) -> Self {
-        Self { driver: driver.to_owned(), last_process: 0, links: BTreeMap::new() }
+        Self {
+            driver: driver.to_owned(),
+            last_process: 0,
+            links: BTreeMap::new(),
+            untold: Vec::new(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -106,9 +114,10 @@ impl Links {
         turn.emit(Effect::Start { process, id });
     }
 
-    pub fn drain(&mut self, process: ProcessId, turn: &mut Turn<'_>) {
+    pub fn drain(&mut self, process: ProcessId, stopping: bool, turn: &mut Turn<'_>) {
         let Some(link) = self.in_phase(process, Phase::Serving) else { return };
-        let id = link.call(process, control::DRAIN, Payload::EMPTY_MAP, turn);
+        let id =
+            link.call(process, control::DRAIN, Payload::of(&control::Drain { stopping }), turn);
         link.enter(Phase::Draining { id }, Some(turn.tuning.drain_timeout), turn);
     }
 
@@ -162,7 +171,11 @@ impl Links {
         let heard = match (frame, link.phase) {
             (Frame::Hello(hello), Phase::Greeting) => link.on_hello(&self.driver, &hello, turn),
             (Frame::Answer { id, result }, phase) if phase == (Phase::Starting { id }) => {
-                link.on_start_answer(result, turn)
+                link.on_start_answer(result, turn).inspect(|_| {
+                    for session in std::mem::take(&mut self.untold) {
+                        link.tell_session_ended(process, session, turn);
+                    }
+                })
             }
             (Frame::Answer { id, result }, phase) if phase == (Phase::Draining { id }) => {
                 link.on_drain_answer(result, turn)
@@ -196,11 +209,11 @@ impl Links {
 
     pub fn tell_session_ended(&mut self, session: u64, turn: &mut Turn<'_>) {
         for (&process, link) in &mut self.links {
-            let wanted = link.catalog.as_ref().is_some_and(|catalog| catalog.hello.session_ended);
-            if wanted && !matches!(link.watch, Watch::Off) {
-                let args = Payload::of(&control::SessionEnded { session });
-                link.call(process, control::SESSION_ENDED, args, turn);
-            }
+            link.tell_session_ended(process, session, turn);
+        }
+        let is_told = self.links.values().any(|link| link.phase == Phase::Serving);
+        if !is_told && self.untold.len() < UNTOLD_SESSIONS {
+            self.untold.push(session);
         }
     }
 
@@ -349,6 +362,14 @@ impl Link {
 
     fn is_listening(&self) -> bool {
         !matches!(self.phase, Phase::Exiting | Phase::Killed)
+    }
+
+    fn tell_session_ended(&mut self, process: ProcessId, session: u64, turn: &mut Turn<'_>) {
+        let wanted = self.catalog.as_ref().is_some_and(|catalog| catalog.hello.session_ended);
+        if wanted && !matches!(self.watch, Watch::Off) {
+            let args = Payload::of(&control::SessionEnded { session });
+            self.call(process, control::SESSION_ENDED, args, turn);
+        }
     }
 
     fn ping(&mut self, process: ProcessId, turn: &mut Turn<'_>) {

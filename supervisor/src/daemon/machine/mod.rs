@@ -114,6 +114,8 @@ impl Machine {
             }
             Event::Garbage { process, cause } => links.broke_protocol(process, &cause, turn),
             Event::HungUp { process } => links.on_hung_up(process, turn),
+            Event::Absent { process, reason } => lifecycle.on_absent(process, &reason, links, turn),
+            Event::Outdated { process } => lifecycle.on_outdated(process, links, turn),
             Event::Exited { process, exit } => {
                 let Some(death) = links.remove(process, &exit) else { return };
                 // When a replacement is rolled back, the version takes the blame and no call does.
@@ -150,6 +152,15 @@ impl Machine {
     pub fn next_tick(&self) -> Option<Instant> {
         let times = [self.links.next_tick(), self.calls.next_tick(), self.lifecycle.retry_at()];
         times.into_iter().flatten().min()
+    }
+
+    /// The process that a new call would go to.
+    pub fn serving(&self) -> Option<ProcessId> {
+        if let Gate::Open(process) = self.lifecycle.gate(&self.links) {
+            Some(process)
+        } else {
+            None
+        }
     }
 
     pub fn view(&self) -> View {

@@ -80,6 +80,15 @@ pub enum Event {
     HungUp {
         process: ProcessId,
     },
+    /// It says that what it drives has gone.
+    Absent {
+        process: ProcessId,
+        reason: String,
+    },
+    /// Its confinement no longer fits the machine, so a fresh one should take its place.
+    Outdated {
+        process: ProcessId,
+    },
     /// It is reaped, and all that it wrote has been delivered.
     Exited {
         process: ProcessId,
