@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use rustix::thread::CapabilitySet;
 
-use crate::confine::{Files, Reach};
+use crate::confine::{Files, Reach, Server};
 
 /// The whole life of a driver's process. It expects its socket as descriptor 3.
 pub type DriverMain = fn() -> ExitCode;
@@ -21,9 +21,9 @@ static DRIVERS: [(&str, DriverMain, Reach); 9] = [
     ("timer", agentsd_timer::main, TIMER),
 ];
 
-const AUDIO: Reach = Reach { local_sockets: true, ..Reach::NOTHING };
+const AUDIO: Reach = Reach { servers: &[Server::Sound], ..Reach::NOTHING };
 
-const DISPLAY: Reach = Reach { local_sockets: true, ..Reach::STATE_FOLDER };
+const DISPLAY: Reach = Reach { servers: &[Server::SessionBus], ..Reach::STATE_FOLDER };
 
 /// Landlock cannot follow grants that change, so the driver itself keeps each call inside one.
 const FS: Reach = Reach {
@@ -36,9 +36,14 @@ const FS: Reach = Reach {
     ..Reach::NOTHING
 };
 
-const HID: Reach = Reach { local_sockets: true, ..Reach::NOTHING };
+const HID: Reach = Reach {
+    servers: &[Server::X11],
+    tool: Some("tesseract"),
+    reads_named_by: &["TESSDATA_PREFIX"],
+    ..Reach::NOTHING
+};
 
-const INPUT: Reach = Reach { local_sockets: true, ..Reach::STATE_FOLDER };
+const INPUT: Reach = Reach { servers: &[Server::X11, Server::Wayland], ..Reach::STATE_FOLDER };
 
 const MEMORY: Reach = Reach::STATE_FOLDER;
 

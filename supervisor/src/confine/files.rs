@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
-    make_bitflags, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, Scope, make_bitflags, path_beneath_rules,
 };
 
 use super::offer::{LANDLOCK_MOVES, OFFER};
@@ -28,16 +28,29 @@ pub struct Rules {
     /// What is refused unless a rule allows it.
     handled: Rights,
     allowed: Vec<(PathBuf, Rights)>,
+    /// What it cannot reach outside itself.
+    scopes: BitFlags<Scope>,
+    /// With any of these, it can connect to no other TCP port.
+    ports: Vec<u16>,
 }
 
 impl Rules {
     pub fn no_files() -> Self {
-        Self { handled: AccessFs::from_all(KNOWN), allowed: Vec::new() }
+        let (handled, scopes) = (AccessFs::from_all(KNOWN), Scope::from_all(KNOWN));
+        Self { handled, allowed: Vec::new(), scopes, ports: Vec::new() }
     }
 
     /// All may be read and written, but none run.
     pub fn all_files() -> Self {
-        Self { handled: AccessFs::Execute.into(), allowed: Vec::new() }
+        Self { handled: AccessFs::Execute.into(), ..Self::no_files() }
+    }
+
+    pub fn allow_abstract_sockets(&mut self) {
+        self.scopes.remove(Scope::AbstractUnixSocket);
+    }
+
+    pub fn allow_only_ports(&mut self, ports: &[u16]) {
+        self.ports.extend(ports);
     }
 
     /// A path that does not exist is passed over.
@@ -77,10 +90,16 @@ impl Rules {
             self.allow("/", AccessFs::Refer.into());
         }
         let rules = self.allowed.iter().flat_map(|(path, may)| path_beneath_rules([path], *may));
+        let ports = self.ports.iter().map(|&port| NetPort::new(port, AccessNet::ConnectTcp));
         let ruleset = (Ruleset::default().handle_access(self.handled))
-            .and_then(|ruleset| ruleset.scope(Scope::from_all(KNOWN)))
+            .and_then(|ruleset| match self.ports.is_empty() {
+                true => Ok(ruleset),
+                false => ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp),
+            })
+            .and_then(|ruleset| ruleset.scope(self.scopes))
             .and_then(Ruleset::create)
-            .and_then(|ruleset| ruleset.add_rules(rules));
+            .and_then(|ruleset| ruleset.add_rules(rules))
+            .and_then(|ruleset| ruleset.add_rules(ports.map(Ok::<_, RulesetError>)));
         ruleset.map(Into::into).map_err(io::Error::other)
     }
 }

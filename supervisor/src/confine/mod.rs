@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! Plan ──► needs    what its program must read in order to start
+//!      ──► desktop  the sockets and cookies of its servers
 //!      ──► files    a Landlock ruleset   ┐
 //!      ──► seccomp  a filter             ├─ a Cage, entered between fork and exec
 //!      ──► the capabilities that it keeps┘
@@ -12,7 +13,9 @@
 
 mod cage;
 pub mod cgroup;
+mod desktop;
 mod files;
+mod footing;
 mod needs;
 pub mod offer;
 mod plan;
@@ -21,6 +24,8 @@ pub mod seccomp;
 mod trampoline;
 
 pub use cage::limit_memory;
+pub use desktop::Server;
+pub use footing::Footing;
 pub use needs::is_interpreter;
 pub use plan::{Plan, Terms};
 pub use reach::{Files, Reach};

@@ -20,6 +20,8 @@ const INTERPRETERS: [&str; 15] = [
 const SCRIPTS: [&str; 11] = ["cjs", "jar", "js", "lua", "mjs", "php", "pl", "py", "rb", "sh", "ts"];
 /// What an installation keeps beside `bin`. Never the whole of it, which may be a home folder.
 const INSTALLED: [&str; 7] = ["bin", "conf", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl"];
+/// Not the whole of `share`, which under `~/.local` holds much of a person's data.
+const TOOL_PARTS: [&str; 3] = ["lib", "lib64", "share/tessdata"];
 /// Where the shims of pyenv and its kin look for the version to run.
 const VERSION_FILES: [&str; 4] =
     [".node-version", ".python-version", ".ruby-version", ".tool-versions"];
@@ -69,6 +71,15 @@ impl Needs {
     /// Whether the first program is only the way to another.
     pub fn is_wrapped(&self) -> bool {
         self.has_interpreter || self.programs.len() > 1
+    }
+
+    /// Adds a program that the driver runs, with the libraries and data that are installed beside it.
+    pub fn add_tool(&mut self, tool: PathBuf) {
+        let real = tool.canonicalize().unwrap_or_default();
+        if let Some(prefix) = holder(&real, "bin") {
+            self.readable.extend(TOOL_PARTS.map(|part| prefix.join(part)));
+        }
+        self.add_program(tool);
     }
 
     /// Adds the absolute paths that these variables list.

@@ -12,6 +12,7 @@ use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 
 use super::cage::Cage;
+use super::desktop::Ways;
 use super::files::{CONNECT, READ, RUN, Rules, WRITE};
 use super::needs::{Needs, python_user_base};
 use super::offer::{LANDLOCK_TRUNCATES, OFFER};
@@ -79,24 +80,28 @@ impl Plan {
         let named = if names_files { arguments } else { &[] };
         let mut needs = Needs::of(&self.program, named, &self.folder);
         needs.add_named_by(reach.reads_named_by);
+        let programs = reach.programs || needs.is_wrapped();
+        let (ways, tool) = (Ways::to(reach.servers), reach.find_tool());
+        let starts_processes = programs || tool.is_some();
+        tool.into_iter().for_each(|tool| needs.add_tool(tool));
+        needs.readable.extend(ways.cookies.iter().filter(|cookie| cookie.is_file()).cloned());
         if names_files {
             needs.distrust_links_in(
                 self.writable.iter().flat_map(|root| root.canonicalize()).collect(),
             );
         }
-        let programs = reach.programs || needs.is_wrapped();
 
         let liberties = Liberties {
-            network: reach.network,
-            local_sockets: reach.local_sockets,
-            programs,
+            network: reach.network || !ways.tcp_ports.is_empty(),
+            local_sockets: reach.local_sockets || !ways.sockets.is_empty() || ways.abstract_sockets,
+            programs: starts_processes,
             metadata: programs || reach.files == Files::All,
             truncation: reach.files == Files::All || OFFER.landlock >= LANDLOCK_TRUNCATES,
         };
         let cage = Cage {
-            ruleset: self.rules(reach, &needs, programs)?.into_ruleset()?,
+            ruleset: self.rules(reach, &needs, &ways, programs)?.into_ruleset()?,
             filter: OFFER.seccomp.then(|| Filter::for_driver(&liberties)),
-            capabilities: reach.capabilities | self.passage(&needs),
+            capabilities: reach.capabilities | self.passage(&needs, &ways),
         };
 
         let mut command = Command::new(&*self.program);
@@ -113,7 +118,13 @@ impl Plan {
         Ok(command)
     }
 
-    fn rules(&self, reach: &Reach, needs: &Needs, programs: bool) -> io::Result<Rules> {
+    fn rules(
+        &self,
+        reach: &Reach,
+        needs: &Needs,
+        ways: &Ways,
+        programs: bool,
+    ) -> io::Result<Rules> {
         let (read, write) = if programs { (RUN, RUN | WRITE) } else { (READ, WRITE) };
         let mut rules =
             if reach.files == Files::All { Rules::all_files() } else { Rules::no_files() };
@@ -126,6 +137,13 @@ impl Plan {
         if reach.local_sockets {
             rules.allow("/", CONNECT);
         }
+        for socket in ways.sockets.iter().filter(|socket| !socket.is_dir()) {
+            rules.allow(socket, CONNECT);
+        }
+        if ways.abstract_sockets {
+            rules.allow_abstract_sockets();
+        }
+        rules.allow_only_ports(&ways.tcp_ports);
         let for_runtimes = FOR_RUNTIMES.iter().filter(|_| programs);
         for path in DEVICES.iter().chain(reach.reads).chain(for_runtimes) {
             rules.allow(path, READ);
@@ -147,7 +165,7 @@ impl Plan {
         rules.allow(&*self.program, RUN);
         let config_file = self.config_file.iter().flat_map(|file| file.canonicalize());
         let reserved: Vec<_> = config_file.chain([state.clone()]).collect();
-        let resolver = reach.network.then(resolver_place).flatten();
+        let resolver = (reach.network || !ways.tcp_ports.is_empty()).then(resolver_place).flatten();
         let to_run = needs.programs.iter().chain(&needs.loaders).map(|path| (path, RUN));
         let to_read = needs.readable.iter().chain(&resolver).map(|path| (path, read));
         for (path, rights) in to_run.chain(to_read) {
@@ -166,12 +184,13 @@ impl Plan {
     }
 
     /// What root keeps in order to pass through other users' folders, if any lie on its way.
-    fn passage(&self, needs: &Needs) -> CapabilitySet {
+    fn passage(&self, needs: &Needs, ways: &Ways) -> CapabilitySet {
         let is_foreign = |path: &Path| path.metadata().is_ok_and(|file| file.uid() != 0);
-        let needed = needs.programs.iter().chain(&needs.readable).map(PathBuf::as_path);
-        let mut ways = needed.chain([&*self.state_folder]).flat_map(Path::ancestors);
+        let needed = needs.programs.iter().chain(&needs.readable).chain(&ways.sockets);
+        let mut folders =
+            needed.map(PathBuf::as_path).chain([&*self.state_folder]).flat_map(Path::ancestors);
         let is_root = rustix::process::geteuid().is_root();
-        match is_root && (self.grant.is_some() || ways.any(is_foreign)) {
+        match is_root && (self.grant.is_some() || folders.any(is_foreign)) {
             true => CapabilitySet::DAC_OVERRIDE,
             false => CapabilitySet::empty(),
         }

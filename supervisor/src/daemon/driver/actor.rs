@@ -127,6 +127,7 @@ impl State {
                 self.sessions.insert(reply.peer().id);
                 let caller = Caller { reply, grant, grant_serial, command: None, timed_from };
                 self.callers.insert(call.id, caller);
+                self.renew_if_outdated(now);
                 self.feed(Event::Call(call), now);
             }
             Message::Event(event, _permit) => {
@@ -154,6 +155,15 @@ impl State {
             }
             Message::Keeper(request, answer) => drop(answer.send(self.serve_keeper(request))),
             Message::Inspect(inspection) => drop(inspection.send(self.inspect(now))),
+        }
+    }
+
+    /// So that the call which comes next finds a server that has appeared, or come back.
+    fn renew_if_outdated(&mut self, now: Instant) {
+        let outdated =
+            |id: &ProcessId| self.processes.get(id).is_some_and(|it| it.footing.has_shifted());
+        if let Some(process) = self.machine.serving().filter(outdated) {
+            self.feed(Event::Outdated { process }, now);
         }
     }
 

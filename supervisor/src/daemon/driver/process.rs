@@ -24,7 +24,9 @@ use super::context::Contexts;
 use super::kept::Kept;
 use super::link::Link;
 use super::output::Output;
+use crate::builtin;
 use crate::config::Config;
+use crate::confine::Footing;
 use crate::confine::cgroup::Cgroups;
 use crate::daemon::host::children::{Children, Known};
 use crate::daemon::host::{janitor, systemd};
@@ -63,6 +65,7 @@ pub struct Process {
     pub spawned: Instant,
     pub version: Arc<Version>,
     pub contexts: Contexts,
+    pub footing: Footing,
     outbox: Outbox<Receipt>,
     socket: Arc<OwnedFd>,
     alive: Option<oneshot::Sender<()>>,
@@ -101,6 +104,7 @@ impl Launcher {
         version: Arc<Version>,
         surroundings: Surroundings,
     ) -> io::Result<Process> {
+        let footing = Footing::of(builtin::reach(&surroundings.name));
         let (body, stream) = match &version.program {
             Program::OnDisk(path) => self.launch(path, &version, &surroundings)?,
             Program::Copied(copy) => self.launch(&copy.path, &version, &surroundings)?,
@@ -128,7 +132,7 @@ impl Launcher {
             driver.tell(Event::Exited { process: id, exit });
         });
         let (spawned, contexts) = (Instant::now(), Contexts::default());
-        Ok(Process { pid, spawned, version, contexts, outbox, socket, alive: Some(alive) })
+        Ok(Process { pid, spawned, version, contexts, footing, outbox, socket, alive: Some(alive) })
     }
 
     fn launch(
