@@ -1,5 +1,8 @@
 //! The input driver, which is absent until it serves its calls.
 
+#[allow(dead_code)]
+mod clipboard;
+
 use std::process::ExitCode;
 
 use agentsd_runtime::driver::{self, Driver, Routes, Start};
