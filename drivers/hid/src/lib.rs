@@ -1,18 +1,24 @@
-//! The hid driver, which is absent until it serves its calls.
+//! The hid driver: the screen, the mouse and the keyboard.
+//!
+//! `handlers` checks a call and turns it into what a [`desktop::Desktop`] understands, of which `x11`
+//! is the one kind. All that touches the desktop goes through one thread, the [`seat::Seat`], so calls
+//! take effect in the order that they came, and a frozen server holds up no ping.
+
+mod desktop;
+mod gesture;
+mod handlers;
+mod keys;
+mod ocr;
+mod picture;
+mod region;
+mod seat;
+mod x11;
 
 use std::process::ExitCode;
 
-use agentsd_runtime::driver::{self, Driver, Routes, Start};
-use agentsd_runtime::{Error, Result, syscalls};
+use agentsd_runtime::driver;
+use agentsd_runtime::syscalls::hid;
 
 pub fn main() -> ExitCode {
-    driver::run(Routes::new(syscalls::hid::FAMILY), env!("CARGO_PKG_VERSION"), start)
-}
-
-struct Unbuilt;
-
-impl Driver for Unbuilt {}
-
-async fn start(_: Start) -> Result<Unbuilt> {
-    Err(Error::unavailable("this build does not have it"))
+    driver::run(hid::routes(), env!("CARGO_PKG_VERSION"), handlers::Hid::start)
 }
