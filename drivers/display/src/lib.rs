@@ -1,18 +1,61 @@
-//! The display driver, which is absent until it serves its calls.
+//! The display driver: keeps what agents show for the consoles, and notifies the desktop.
 
+mod board;
+mod desktop;
+mod handlers;
+mod journal;
+mod picture;
+
+use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use agentsd_runtime::driver::{self, Driver, Routes, Start};
-use agentsd_runtime::{Error, Result, syscalls};
+use agentsd_runtime::driver::{self, Driver, Start, Workers};
+use agentsd_runtime::{Result, syscalls};
+use board::Board;
+use desktop::Desktop;
+use tokio::sync::watch;
 
 pub fn main() -> ExitCode {
-    driver::run(Routes::new(syscalls::display::FAMILY), env!("CARGO_PKG_VERSION"), start)
+    driver::run(syscalls::display::routes(), env!("CARGO_PKG_VERSION"), Display::start)
 }
 
-struct Unbuilt;
+struct Display {
+    board: Mutex<Board>,
+    /// Each console holds a receiver, and is woken by each posting.
+    consoles: watch::Sender<()>,
+    /// By agent. A call holds it until it has posted, so that no text overtakes a picture.
+    turns: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// One, so that only one picture is ever in memory at its full size.
+    decoder: Workers,
+    desktop: Desktop,
+}
 
-impl Driver for Unbuilt {}
+impl Display {
+    async fn start(mut start: Start) -> Result<Self> {
+        start.refuse_settings(syscalls::display::FAMILY)?;
+        let kept = start.kept.remove(board::KEPT_AS);
+        Ok(Self {
+            board: Mutex::new(Board::open(kept, start.supervisor)?),
+            consoles: watch::Sender::default(),
+            turns: Mutex::default(),
+            decoder: Workers::new(1),
+            desktop: Desktop::default(),
+        })
+    }
+}
 
-async fn start(_: Start) -> Result<Unbuilt> {
-    Err(Error::unavailable("this build does not have it"))
+impl Driver for Display {
+    async fn drain(&self) -> Result<()> {
+        self.desktop.flush().await;
+        Ok(())
+    }
+
+    fn is_wedged(&self) -> bool {
+        self.decoder.is_wedged()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
