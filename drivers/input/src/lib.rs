@@ -1,21 +1,36 @@
-//! The input driver, which is absent until it serves its calls.
+//! The input driver: brings agents' questions to the consoles and the answers back, and reads the
+//! clipboard.
+//!
+//! It stores no question. Each is an open call, which the supervisor sends again after a crash or a
+//! replace with the same key, and that key is the question's id.
 
-#[allow(dead_code)]
 mod clipboard;
+mod desk;
+mod follower;
+mod handlers;
 
 use std::process::ExitCode;
 
-use agentsd_runtime::driver::{self, Driver, Routes, Start};
-use agentsd_runtime::{Error, Result, syscalls};
+use agentsd_runtime::driver::{self, Driver, Start};
+use agentsd_runtime::{Result, syscalls};
+use clipboard::Clipboard;
+use desk::Desk;
 
 pub fn main() -> ExitCode {
-    driver::run(Routes::new(syscalls::input::FAMILY), env!("CARGO_PKG_VERSION"), start)
+    driver::run(syscalls::input::routes(), env!("CARGO_PKG_VERSION"), Input::start)
 }
 
-struct Unbuilt;
-
-impl Driver for Unbuilt {}
-
-async fn start(_: Start) -> Result<Unbuilt> {
-    Err(Error::unavailable("this build does not have it"))
+struct Input {
+    desk: Desk,
+    clipboard: Clipboard,
 }
+
+impl Input {
+    async fn start(mut start: Start) -> Result<Self> {
+        start.refuse_settings(syscalls::input::FAMILY)?;
+        let kept = start.kept.remove(desk::KEPT_AS);
+        Ok(Self { desk: Desk::open(kept, start.supervisor)?, clipboard: Clipboard::default() })
+    }
+}
+
+impl Driver for Input {}
