@@ -5,7 +5,7 @@ use std::fmt::Write;
 use agentsd_runtime::client::Client;
 use agentsd_runtime::syscalls::sys::{self, Approval};
 use agentsd_runtime::wire::Payload;
-use agentsd_runtime::{Code, Error};
+use agentsd_runtime::{Code, Error, Result};
 use rmpv::Value;
 
 use crate::cli::context::{Context, query};
@@ -54,13 +54,8 @@ pub async fn run(Args { action, json }: Args, context: &Context) -> Outcome {
 async fn list(client: &Client, follow: bool, json: bool) -> Outcome {
     let mut approvals = client.open(sys::Approvals { follow: Some(follow) }).await?;
     let mut is_empty = true;
-    while let Some(mut approval) = approvals.next().await? {
-        if approval.args.is_none() && approval.ended.is_none() {
-            approval = match client.call(sys::ShowApproval { id: approval.id }).await {
-                Err(Error { code: Code::NotFound, .. }) => continue,
-                shown => shown?,
-            };
-        }
+    while let Some(approval) = approvals.next().await? {
+        let Some(approval) = in_full(client, approval).await? else { continue };
         is_empty = false;
         if json {
             let line = faithful(&json::decode(&Payload::of(&approval)));
@@ -72,9 +67,32 @@ async fn list(client: &Client, follow: bool, json: bool) -> Outcome {
     if is_empty && !json { output::print("no call waits for approval") } else { Ok(()) }
 }
 
+/// With the arguments that were too large for an item. `None` if it has ended meanwhile.
+pub(super) async fn in_full(client: &Client, approval: Approval) -> Result<Option<Approval>> {
+    if approval.args.is_some() || approval.ended.is_some() {
+        return Ok(Some(approval));
+    }
+    match client.call(sys::ShowApproval { id: approval.id }).await {
+        Err(Error { code: Code::NotFound, .. }) => Ok(None),
+        shown => shown.map(Some),
+    }
+}
+
+/// The name and the value of each, as JSON that hides nothing.
+pub(super) fn arguments(approval: &Approval) -> impl Iterator<Item = (String, String)> {
+    let entries = approval.args.iter().filter_map(|args| args.0.as_map()).flatten();
+    entries.map(|(name, value)| (key(name), faithful(value)))
+}
+
+pub(super) fn upload_in_words(approval: &Approval) -> Option<String> {
+    let upload = approval.upload.as_ref()?;
+    let more = if upload.complete { "" } else { " so far, and whatever follows" };
+    Some(format!("and an upload, which is not shown: {}{more}", human::size(upload.bytes)))
+}
+
 /// Only a heading starts at the margin, and each argument is one line.
 fn render(approval: &Approval, now: f64) -> String {
-    let Approval { id, agent, call, since, args, upload, ended } = approval;
+    let Approval { id, agent, call, since, ended, .. } = approval;
     let id = paint(WARNING, id);
     if let Some(outcome) = ended {
         return format!("{id}  ended: {}", paint(PLAIN, outcome));
@@ -82,14 +100,8 @@ fn render(approval: &Approval, now: f64) -> String {
     let waited = paint(FAINT, &format!("waiting {}", human::age(now - since)));
     let mut lines =
         vec![format!("{id}  {}  {}  {waited}", paint(STRONG, agent), paint(STRONG, call))];
-    let arguments = args.iter().filter_map(|args| args.0.as_map()).flatten();
-    lines.extend(arguments.map(|(name, value)| format!("    {}: {}", key(name), faithful(value))));
-    lines.extend(upload.iter().map(|upload| {
-        let more = if upload.complete { "" } else { " so far, and whatever follows" };
-        let words =
-            format!("and an upload, which is not shown: {}{more}", human::size(upload.bytes));
-        format!("    {}", paint(WARNING, &words))
-    }));
+    lines.extend(arguments(approval).map(|(name, value)| format!("    {name}: {value}")));
+    lines.extend(upload_in_words(approval).map(|words| format!("    {}", paint(WARNING, &words))));
     lines.join("\n")
 }
 

@@ -1,0 +1,40 @@
+//! A call that waits for approval, cut down to what a person can read.
+
+use agentsd_runtime::syscalls::sys::Approval;
+use agentsd_runtime::text::clip;
+use agentsd_runtime::wire::limits::KIB;
+
+use crate::cli::commands::approvals;
+use crate::cli::human;
+
+const ARGUMENT_BYTES: usize = 16 * KIB;
+const ARGUMENTS: usize = 32;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub id: String,
+    pub agent: String,
+    pub call: String,
+    /// Names and values, the shortest first, so that a path is not buried under contents.
+    pub arguments: Vec<(String, String)>,
+    /// What the approval covers and the arguments do not show.
+    pub warnings: Vec<String>,
+}
+
+impl From<Approval> for Request {
+    fn from(approval: Approval) -> Self {
+        let size = |(name, value): &(String, String)| name.len() + value.len();
+        let mut all: Vec<_> = approvals::arguments(&approval).collect();
+        all.sort_by_key(size);
+        let cut = |text: &str| clip(text, ARGUMENT_BYTES).into_owned();
+        let shown = all.iter().take(ARGUMENTS).map(|(name, value)| (cut(name), cut(value)));
+        let arguments: Vec<_> = shown.collect();
+        let mut warnings = Vec::from_iter(approvals::upload_in_words(&approval));
+        if arguments != all {
+            let whole = human::size(all.iter().map(size).sum::<usize>() as u64);
+            warnings.push(format!("this is not all: `agentsd approvals` shows the whole {whole}"));
+        }
+        let Approval { id, agent, call, .. } = approval;
+        Self { id, agent, call, arguments, warnings }
+    }
+}
