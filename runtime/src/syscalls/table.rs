@@ -50,6 +50,10 @@ impl Entry {
         self.spec.long_if = Some(Condition::new(with, without));
     }
 
+    pub(super) fn upload_if(&mut self, with: &[&str], without: &[&str]) {
+        self.spec.upload_if = Some(Condition::new(with, without));
+    }
+
     pub(super) fn small(&mut self) {
         self.spec.result_size = Some(ResultSize::Small);
     }

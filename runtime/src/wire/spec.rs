@@ -28,6 +28,9 @@ pub struct CallSpec {
     /// Whether the driver grants credit for the items that the caller uploads.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub paced_upload: bool,
+    /// The arguments with which it waits for such an upload, if not with all that make it long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upload_if: Option<Condition>,
     /// How much the call answers, where that is known beforehand.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_size: Option<ResultSize>,
@@ -111,6 +114,12 @@ impl CallSpec {
             ))),
             _ => Ok(()),
         }
+    }
+
+    /// Whether the call cannot end well without its caller's `end`.
+    pub fn expects_upload(&self, args: &Payload) -> bool {
+        let is_asked = self.upload_if.as_ref().is_none_or(|test| test.holds(args));
+        self.paced_upload && self.is_long(args) && is_asked
     }
 
     /// The names and schemas of the arguments, in the order of the table.

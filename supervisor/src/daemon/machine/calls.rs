@@ -229,7 +229,7 @@ impl Calls {
     /// An upload that can no longer be ended would stay open for ever.
     pub fn on_caller_silent(&mut self, id: CallId, links: &Links, turn: &mut Turn<'_>) {
         let Some(call) = self.open.get(&id) else { return };
-        if call.flow.awaits_upload(call.traits.paced_upload && call.traits.long) {
+        if call.flow.awaits_upload(call.traits.expects_upload) {
             let message = format!("the upload to {} stopped without its `end`", call.name);
             self.abandon(id, Error::cancelled(message), links, turn);
         }

@@ -14,6 +14,7 @@ pub struct Traits {
     pub repeatable: bool,
     pub long: bool,
     pub paced_upload: bool,
+    pub expects_upload: bool,
     pub size: Option<ResultSize>,
     /// The key under which its items announce handles that stay with their process.
     pub opens: Option<Box<str>>,
@@ -29,6 +30,7 @@ impl Traits {
             repeatable,
             long: spec.is_long(args),
             paced_upload: spec.paced_upload,
+            expects_upload: spec.expects_upload(args),
             size: spec.result_size,
             // A repeatable call leaves at a drain, so its handles are always the serving process's.
             opens: spec.opens.as_deref().filter(|_| !repeatable).map(Box::from),
