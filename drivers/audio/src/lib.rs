@@ -1,18 +1,81 @@
-//! The audio driver, which is absent until it serves its calls.
+//! The audio driver: plays and records through the desktop's sound server.
+//!
+//! `server` says what it needs of one, and `pulse` is that for PulseAudio and PipeWire. Each stream
+//! has a connection of its own, so an idle driver has none, and a restarted server needs no notice.
+//!
+//! A playback stays with its process through a replace, and `controls` is how later processes reach
+//! it. A `recording` moves to the next process. `docs/audio.md` is the manual.
+
+mod controls;
+mod decode;
+mod format;
+mod handlers;
+mod kept;
+mod listen;
+mod playback;
+mod pulse;
+mod recording;
+mod seats;
+mod server;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use agentsd_runtime::driver::{self, Driver, Routes, Start};
-use agentsd_runtime::{Error, Result, syscalls};
+use agentsd_runtime::driver::{self, Driver, Start, Supervisor};
+use agentsd_runtime::{Code, Error, Result, syscalls};
+use controls::Controls;
+use pulse::Pulse;
+use recording::{Order, Recordings};
+use seats::Seats;
+use server::Server;
 
 pub fn main() -> ExitCode {
-    driver::run(Routes::new(syscalls::audio::FAMILY), env!("CARGO_PKG_VERSION"), start)
+    decode::silence_panics();
+    driver::run(syscalls::audio::routes(), env!("CARGO_PKG_VERSION"), |given| start(Pulse, given))
 }
 
-struct Unbuilt;
+struct Audio<S> {
+    server: Arc<S>,
+    supervisor: Supervisor,
+    controls: Controls,
+    recordings: Recordings<S>,
+    seats: Seats,
+}
 
-impl Driver for Unbuilt {}
+async fn start<S: Server>(server: S, mut start: Start) -> Result<Audio<S>> {
+    start.refuse_settings(syscalls::audio::FAMILY)?;
+    // What has been recorded can be collected without a server.
+    if !recording::is_any_in(&start.kept) {
+        server.probe().await?;
+    }
+    let (server, supervisor) = (Arc::new(server), start.supervisor);
+    let controls = Controls::open(&mut start.kept, &supervisor)?;
+    let recordings = Recordings::resume(server.clone(), start.kept, supervisor.clone())?;
+    Ok(Audio { server, supervisor, controls, recordings, seats: Seats::default() })
+}
 
-async fn start(_: Start) -> Result<Unbuilt> {
-    Err(Error::unavailable("this build does not have it"))
+impl<S: Server> Audio<S> {
+    /// Makes the driver `absent` if a call has failed because the server is gone.
+    fn look_into(&self, failure: &Error) {
+        if matches!(failure.code, Code::Unavailable | Code::Io) {
+            let (server, supervisor) = (self.server.clone(), self.supervisor.clone());
+            tokio::spawn(async move {
+                if let Err(gone) = server.probe().await {
+                    supervisor.absent(gone.message);
+                }
+            });
+        }
+    }
+}
+
+impl<S: Server> Driver for Audio<S> {
+    async fn drain(&self) -> Result<()> {
+        self.recordings.let_go(Order::HandOver).await;
+        Ok(())
+    }
+
+    async fn last_drain(&self) -> Result<()> {
+        self.recordings.let_go(Order::Abandon).await;
+        Ok(())
+    }
 }

@@ -7,7 +7,7 @@ syscalls! {
     family "audio";
 
     /// Play a sound, and answer when it has been played.
-    play(Play) -> Played, uploads Piece [long, small, subject("format")];
+    play(Play) -> Played, uploads Piece [long, upload_if(&[], &["data"]), small, subject("format")];
     /// End this agent's playback.
     stop(Stop) -> Empty [small, stops];
     /// Read or set the volume of this agent's playback.
@@ -31,7 +31,7 @@ arguments! {
     pub struct Stop {}
 
     pub struct Volume {
-        /// From 0 to 1.
+        /// From 0 to 1. Left out, the volume stays as it is.
         pub level: Option<f64>,
     }
 
@@ -43,7 +43,7 @@ arguments! {
     pub struct RecordStop {}
 
     pub struct RecordStream {
-        /// `wav`, or raw samples as in `s16le:16000:1`.
+        /// `wav`, the default, whose items join into one file; or raw samples as in `s16le:16000:1`.
         pub format: Option<String>,
     }
 }
@@ -56,7 +56,11 @@ results! {
     }
 
     pub struct Played {
+        /// How much was played.
         pub seconds: f64,
+        /// Whether `audio.stop` ended it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub stopped: bool,
     }
 
     pub struct Level {
@@ -66,5 +70,8 @@ results! {
     pub struct Recording {
         pub data: Data,
         pub format: String,
+        /// What is missing from the recording and why, if anything is.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub lost: Option<String>,
     }
 }

@@ -18,6 +18,9 @@ class AudioPlayResult(Record):
 
     __slots__ = ()
     seconds: float
+    """How much was played."""
+    stopped: bool | None
+    """Whether `audio.stop` ended it."""
 
 
 class AudioVolumeResult(Record):
@@ -33,6 +36,8 @@ class AudioRecordStopResult(Record):
     __slots__ = ()
     data: bytes
     format: str
+    lost: str | None
+    """What is missing from the recording and why, if anything is."""
 
 
 class AudioRecordStreamItem(Record):
@@ -41,6 +46,8 @@ class AudioRecordStreamItem(Record):
     __slots__ = ()
     data: bytes
     format: str
+    lost: str | None
+    """What is missing from the recording and why, if anything is."""
 
 
 class DisplayTextResult(Record):
@@ -683,6 +690,14 @@ class SysInfoCallLongIf(Record):
     without: list[str]
 
 
+class SysInfoCallUploadIf(Record):
+    """Part of `SysInfoCall`."""
+
+    __slots__ = ()
+    with_: list[str]
+    without: list[str]
+
+
 class SysInfoCall(Record):
     """Part of `SysInfoResult`."""
 
@@ -700,6 +715,8 @@ class SysInfoCall(Record):
     """The arguments with which it is long, if not with all."""
     paced_upload: bool | None
     """Whether the driver grants credit for the items that the caller uploads."""
+    upload_if: SysInfoCallUploadIf | None
+    """The arguments with which it waits for such an upload, if not with all that make it long."""
     result_size: Literal["small", "large", "unknown"] | None
     """How much the call answers, where that is known beforehand."""
     stops: bool | None
@@ -727,7 +744,11 @@ class SysInfoCall(Record):
     schema: Any
     """The JSON Schema of the arguments."""
 
-    _conversions = {"repeatable_if": SysInfoCallRepeatableIf._of, "long_if": SysInfoCallLongIf._of}
+    _conversions = {
+        "repeatable_if": SysInfoCallRepeatableIf._of,
+        "long_if": SysInfoCallLongIf._of,
+        "upload_if": SysInfoCallUploadIf._of,
+    }
 
 
 class SysInfoResult(Record):
@@ -833,6 +854,14 @@ class SysSyscallsCallLongIf(Record):
     without: list[str]
 
 
+class SysSyscallsCallUploadIf(Record):
+    """Part of `SysSyscallsCall`."""
+
+    __slots__ = ()
+    with_: list[str]
+    without: list[str]
+
+
 class SysSyscallsCall(Record):
     """Part of `SysSyscallsResult`."""
 
@@ -850,6 +879,8 @@ class SysSyscallsCall(Record):
     """The arguments with which it is long, if not with all."""
     paced_upload: bool | None
     """Whether the driver grants credit for the items that the caller uploads."""
+    upload_if: SysSyscallsCallUploadIf | None
+    """The arguments with which it waits for such an upload, if not with all that make it long."""
     result_size: Literal["small", "large", "unknown"] | None
     """How much the call answers, where that is known beforehand."""
     stops: bool | None
@@ -880,6 +911,7 @@ class SysSyscallsCall(Record):
     _conversions = {
         "repeatable_if": SysSyscallsCallRepeatableIf._of,
         "long_if": SysSyscallsCallLongIf._of,
+        "upload_if": SysSyscallsCallUploadIf._of,
     }
 
 

@@ -52,7 +52,7 @@ class Audio(Family):
     def volume(self, *, level: float | None = None) -> types.AudioVolumeResult:
         """Read or set the volume of this agent's playback.
 
-        level: From 0 to 1.
+        level: From 0 to 1. Left out, the volume stays as it is.
         """
         return self._caller.call(
             "audio.volume", {**given({"level": level})}, types.AudioVolumeResult
@@ -74,7 +74,8 @@ class Audio(Family):
     ) -> Stream[types.AudioRecordStreamItem, types.Empty]:
         """Receive the microphone's sound as it comes.
 
-        format: `wav`, or raw samples as in `s16le:16000:1`.
+        format: `wav`, the default, whose items join into one file; or raw samples as in
+        `s16le:16000:1`.
         """
         return self._caller.stream(
             "audio.record_stream",
