@@ -1,7 +1,9 @@
 //! The one place where the supervisor names the drivers.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use agentsd_runtime::Any;
 use rustix::thread::CapabilitySet;
 
 use crate::confine::{Files, Reach, Server};
@@ -47,6 +49,13 @@ const INPUT: Reach = Reach { servers: &[Server::X11, Server::Wayland], ..Reach::
 
 const MEMORY: Reach = Reach::STATE_FOLDER;
 
+const MEMORY_ON_POSTGRES: Reach = Reach {
+    reads_named_by: &["SSL_CERT_FILE", "SSL_CERT_DIR"],
+    network: true,
+    local_sockets: true,
+    ..MEMORY
+};
+
 const NETWORK: Reach = Reach {
     // For /proc/net, which is made anew at each look, so that no narrower rule would hold.
     reads: &["/proc"],
@@ -73,9 +82,26 @@ pub fn reach(name: &str) -> &'static Reach {
     built_in.unwrap_or(&Reach::PLUGIN)
 }
 
+/// The same under these settings, and the further files that they have it read.
+pub fn reach_under(name: &str, settings: &Any) -> (&'static Reach, Vec<PathBuf>) {
+    match database_variable(name, settings) {
+        Some(_) => (&MEMORY_ON_POSTGRES, agentsd_memory::tls_files(settings)),
+        None => (reach(name), Vec::new()),
+    }
+}
+
+/// The variable that holds the URL of this driver's database, and is for no other process.
+pub fn database_variable(name: &str, settings: &Any) -> Option<String> {
+    (name == "memory").then(|| agentsd_memory::url_variable(settings)).flatten()
+}
+
 /// The keys that a built-in driver takes under `settings`.
 pub fn settings(name: &str) -> &'static [&'static str] {
-    if name == "network" { agentsd_network::SETTINGS } else { &[] }
+    match name {
+        "memory" => agentsd_memory::SETTINGS,
+        "network" => agentsd_network::SETTINGS,
+        _ => &[],
+    }
 }
 
 #[cfg(test)]

@@ -1,11 +1,15 @@
 //! The memory driver: durable keys and values, with scopes, versions, expiry and search.
 //!
-//! `handlers` checks a call, `scope`, `version` and `search` hold the rules, and a `Backend` keeps
-//! the data. `docs/memory.md` is the manual.
+//! `handlers` checks a call; `scope`, `version`, `change`, `search` and `candidate` hold the rules;
+//! and a `Backend`, `local` or `postgres`, keeps the data. `docs/memory.md` is the manual.
 
 mod backend;
+mod candidate;
+mod change;
+mod chosen;
 mod handlers;
 mod local;
+mod postgres;
 mod scope;
 mod search;
 mod turns;
@@ -14,27 +18,35 @@ mod version;
 use std::process::ExitCode;
 
 use agentsd_runtime::Result;
-use agentsd_runtime::driver::{self, Driver, Start};
+use agentsd_runtime::driver::{self, Driver, Start, Workers};
 use agentsd_runtime::syscalls::memory;
 use backend::Backend;
-use local::Local;
+use chosen::Chosen;
+pub use chosen::{SETTINGS, tls_files, url_variable};
 use turns::Turns;
+
+/// Two agents' turns.
+const CANDIDATE_SEARCHERS: u32 = 4;
 
 pub fn main() -> ExitCode {
     driver::run(memory::routes(), env!("CARGO_PKG_VERSION"), start)
 }
 
-struct Memory<B> {
-    backend: B,
+struct Memory {
+    backend: Chosen,
     searches: Turns,
+    candidate_searchers: Workers,
 }
 
-async fn start(start: Start) -> Result<Memory<Local>> {
-    start.refuse_settings(memory::FAMILY)?;
-    Ok(Memory { backend: Local::open(start.state_dir).await?, searches: Turns::default() })
+async fn start(start: Start) -> Result<Memory> {
+    Ok(Memory {
+        backend: Chosen::open(start).await?,
+        searches: Turns::default(),
+        candidate_searchers: Workers::new(CANDIDATE_SEARCHERS),
+    })
 }
 
-impl<B: Backend> Driver for Memory<B> {
+impl Driver for Memory {
     async fn drain(&self) -> Result<()> {
         self.backend.close().await
     }

@@ -5,10 +5,12 @@ use std::fmt;
 use agentsd_runtime::{Error, Grant, Result, text};
 
 /// An agent's own scope and a shared one are apart even when they have the same name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     Own(String),
     Shared(String),
+    /// What a candidate has staged. No call names it.
+    Candidate(String),
 }
 
 impl Scope {
@@ -29,6 +31,25 @@ impl Scope {
             text::clip(&name, 128),
         )))
     }
+
+    /// Its kind, as a letter, and its name. Both are stored.
+    pub fn parts(&self) -> (u8, &str) {
+        match self {
+            Self::Own(agent) => (b'a', agent),
+            Self::Shared(name) => (b's', name),
+            Self::Candidate(id) => (b'c', id),
+        }
+    }
+
+    pub fn from_parts(kind: u8, name: &str) -> Option<Self> {
+        let kinds = [Self::Own, Self::Shared, Self::Candidate];
+        kinds.into_iter().map(|of| of(name.into())).find(|scope| scope.parts().0 == kind)
+    }
+
+    /// Whether its keys are the driver's own: not searched, and leaving no version behind.
+    pub fn holds_records(&self) -> bool {
+        matches!(self, Self::Candidate(_))
+    }
 }
 
 impl fmt::Display for Scope {
@@ -36,6 +57,7 @@ impl fmt::Display for Scope {
         match self {
             Self::Own(agent) => write!(f, "the own scope of agent `{agent}`"),
             Self::Shared(name) => write!(f, "the shared scope `{name}`"),
+            Self::Candidate(id) => write!(f, "the candidate `{id}`"),
         }
     }
 }

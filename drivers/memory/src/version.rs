@@ -1,9 +1,11 @@
 //! The rule for versions. A key never has the same one twice, so a stale `if_version` cannot match.
 
 use agentsd_runtime::{Error, Result, text};
+use serde::{Deserialize, Serialize};
 
 /// What is known of a key.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum History {
     Live {
         version: u64,
@@ -14,12 +16,25 @@ pub enum History {
     },
 }
 
+impl History {
+    pub fn of(version: u64, is_live: bool) -> Self {
+        if is_live { Self::Live { version } } else { Self::Absent { last_version: version } }
+    }
+
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Live { .. })
+    }
+
+    pub fn last_version(self) -> u64 {
+        let (Self::Live { version } | Self::Absent { last_version: version }) = self;
+        version
+    }
+}
+
 /// The version that a write to `key` gets, or why it may not happen.
 pub fn next(key: &str, history: History, if_version: Option<u64>) -> Result<u64> {
-    let (current, last) = match history {
-        History::Live { version } => (version, version),
-        History::Absent { last_version } => (0, last_version),
-    };
+    let last = history.last_version();
+    let current = if history.is_live() { last } else { 0 };
     let Some(expected) = if_version.filter(|&expected| expected != current) else {
         return Ok(last + 1);
     };

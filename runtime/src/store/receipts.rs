@@ -27,9 +27,9 @@ pub(super) struct CallKey {
 
 /// The keys of calls that have been answered since the last commit.
 #[derive(Clone, Default)]
-pub(super) struct Answered(Arc<Mutex<Vec<String>>>);
+pub struct Answered(Arc<Mutex<Vec<String>>>);
 
-pub(super) struct AnswerGuard {
+pub struct AnswerGuard {
     key: String,
     answered: Answered,
 }
@@ -63,7 +63,7 @@ impl Answered {
         AnswerGuard { key: key.to_owned(), answered: self.clone() }
     }
 
-    fn take(&self) -> Vec<String> {
+    pub fn take(&self) -> Vec<String> {
         std::mem::take(&mut self.keys())
     }
 

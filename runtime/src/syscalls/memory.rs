@@ -1,7 +1,7 @@
 //! Durable keys and values, in the agent's own scope or in a shared one from its grant.
 
 use crate::Any;
-use crate::wire::limits::{CLIENT_FRAME, FrameLimits, KIB, RESULT_DATA};
+use crate::wire::limits::{CLIENT_FRAME, FrameLimits, KIB, MIB, RESULT_DATA};
 
 pub const KEY_BYTES: usize = KIB;
 pub const QUERY_BYTES: usize = 64 * KIB;
@@ -13,6 +13,10 @@ pub const VALUE: FrameLimits = FrameLimits {
     depth: CLIENT_FRAME.depth - 1,
     values: CLIENT_FRAME.values - 32,
 };
+/// The most that one candidate may stage: keys, and bytes of their values.
+pub const CANDIDATE_KEYS: usize = 10_000;
+pub const CANDIDATE_BYTES: usize = 32 * MIB;
+pub const CANDIDATE_ID_BYTES: usize = 256;
 
 syscalls! {
     family "memory";
@@ -27,6 +31,14 @@ syscalls! {
     list(List) -> Keys [repeatable, large, read_only, subject("prefix")];
     /// Find keys by the words in them and in their values, best first.
     search(Search) -> Found [repeatable, large, read_only, subject("prefix")];
+    /// List the writes and deletes that a candidate has staged.
+    candidates(Candidates) -> StagedKeys [for_operator, repeatable, large, read_only, subject("candidate")];
+    /// Apply all that a candidate has staged, or none of it.
+    accept(Accept) -> Accepted [for_operator, repeatable, small, destructive, subject("candidate")];
+    /// Discard all that a candidate has staged.
+    reject(Reject) -> Rejected [for_operator, repeatable, small, destructive, subject("candidate")];
+    /// Say where memory is kept.
+    provider(Provider) -> Keeping [for_operator, repeatable, small, read_only];
 }
 
 arguments! {
@@ -75,6 +87,32 @@ arguments! {
         /// A shared scope. Default: the agent's own.
         pub scope: Option<String>,
     }
+
+    pub struct Candidates {
+        /// The `candidate` of a grant.
+        pub candidate: String,
+        /// The most keys to return. Default: 1000; a page holds at most 5000.
+        pub limit: Option<u64>,
+        /// The `next` of the page before.
+        pub after: Option<String>,
+    }
+
+    pub struct Accept {
+        /// The `candidate` of a grant.
+        pub candidate: String,
+        /// Apply it even to keys that have changed meanwhile. Default: false, which ends in `conflict`.
+        pub overwrite: Option<bool>,
+    }
+
+    pub struct Reject {
+        /// The `candidate` of a grant.
+        pub candidate: String,
+    }
+
+    pub struct Provider {
+        /// Also reach the database, and fail as a read would if that cannot be done. Default: false.
+        pub check: Option<bool>,
+    }
 }
 
 results! {
@@ -113,5 +151,44 @@ results! {
         pub score: f64,
         /// The passage of the value that matches best, on one line.
         pub snippet: String,
+    }
+
+    pub struct StagedKeys {
+        /// Those of one scope lie together, sorted.
+        pub keys: Vec<StagedKey>,
+        /// There is more: pass this as `after`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub next: Option<String>,
+    }
+
+    pub struct StagedKey {
+        /// The name of a shared scope, or else of an agent's own.
+        pub scope: String,
+        pub shared: bool,
+        pub key: String,
+        /// The candidate deleted it, or wrote it with a `ttl` that has run out. Otherwise it wrote it.
+        pub deleted: bool,
+        /// The key itself was written or deleted, or has expired, since the candidate first changed it.
+        pub changed: bool,
+    }
+
+    pub struct Accepted {
+        pub written: u64,
+        pub deleted: u64,
+        /// How many of those keys had changed meanwhile.
+        pub overwritten: u64,
+    }
+
+    pub struct Rejected {
+        /// How many keys were staged.
+        pub discarded: u64,
+    }
+
+    pub struct Keeping {
+        /// `local` or `postgres`.
+        pub provider: String,
+        /// For `postgres`: which database, in words.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub database: Option<String>,
     }
 }

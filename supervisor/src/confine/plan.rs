@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use agentsd_runtime::grant::{Exceptions, Layout, SYSTEM_FOLDERS};
-use agentsd_runtime::{FilePath, Grant};
+use agentsd_runtime::{Any, FilePath, Grant};
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,7 @@ pub struct Terms {
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub driver: String,
+    pub settings: Any,
     pub program: FilePath,
     /// Never empty. The first word is the name that `program` runs under.
     pub command: Vec<String>,
@@ -75,7 +76,7 @@ impl Plan {
     /// The command that starts the driver in its cage. With `names_files` it looks at each of the
     /// arguments, and so may block.
     pub fn confined(&self, names_files: bool) -> io::Result<Command> {
-        let reach = builtin::reach(&self.driver);
+        let (reach, files) = builtin::reach_under(&self.driver, &self.settings);
         let (name, arguments) = self.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let named = if names_files { arguments } else { &[] };
         let mut needs = Needs::of(&self.program, named, &self.folder);
@@ -85,6 +86,7 @@ impl Plan {
         let starts_processes = programs || tool.is_some();
         tool.into_iter().for_each(|tool| needs.add_tool(tool));
         needs.readable.extend(ways.cookies.iter().filter(|cookie| cookie.is_file()).cloned());
+        needs.readable.extend(files.iter().map(|file| self.folder.join(file)));
         if names_files {
             needs.distrust_links_in(
                 self.writable.iter().flat_map(|root| root.canonicalize()).collect(),

@@ -7,11 +7,10 @@ use agentsd_runtime::Result;
 use agentsd_runtime::driver::Workers;
 use agentsd_runtime::store::redb::ReadTransaction;
 use agentsd_runtime::store::{Alarm, Outcome, Store, Upkeep, now};
-use agentsd_runtime::syscalls::memory::Hit;
 use tokio::sync::watch;
 
 use super::index::{self, Answer, Change, Inquiry, PACE, Pace};
-use crate::backend::Question;
+use crate::backend::{Findings, Question};
 
 /// The changes of this long make one segment. Searches see them meanwhile.
 const GATHER_SECONDS: f64 = 0.25;
@@ -60,7 +59,7 @@ impl Indexer {
         self.0.alarm.ring_by(now() + GATHER_SECONDS);
     }
 
-    pub async fn search(&self, scope: Vec<u8>, question: Question) -> Result<Vec<Hit>> {
+    pub async fn search(&self, scope: Vec<u8>, question: Question) -> Result<Findings> {
         let interest = Interest::default();
         let inquiry = Arc::new(Inquiry { scope, question, abandoned: interest.0.clone() });
         let (mut progress, mut awaited) = (self.0.progress.subscribe(), None);
@@ -69,7 +68,7 @@ impl Indexer {
             let inquiry = inquiry.clone();
             let search = move |snapshot: &_| index::search(snapshot, &inquiry, awaited, now());
             match self.0.store.read_on(&self.0.searchers, search).await? {
-                Answer::Found(hits) => return Ok(hits),
+                Answer::Found(findings) => return Ok(findings),
                 // Only up to where the journal ended at first, or steady writes would starve it.
                 Answer::Behind { journal_end } => awaited = awaited.or(Some(journal_end)),
                 Answer::Backfilling => last_upkeep?,

@@ -9,10 +9,13 @@ use std::path::PathBuf;
 use agentsd_runtime::Result;
 use agentsd_runtime::driver::Call;
 use agentsd_runtime::store::{Alarm, Store, now};
-use agentsd_runtime::syscalls::memory::{Delete, Deleted, Hit, Stored, Write, Written};
+use agentsd_runtime::syscalls::Syscall;
+use agentsd_runtime::syscalls::memory::Stored;
 
 use self::indexer::Indexer;
-use crate::backend::{Backend, Put, Question, Range};
+use crate::backend::{
+    Backend, Change, Decision, Edit, Findings, Place, Put, Question, Range, Sight,
+};
 use crate::scope::Scope;
 
 pub struct Local {
@@ -50,39 +53,45 @@ fn reclaim_time(expires: f64) -> f64 {
 }
 
 impl Backend for Local {
-    async fn read(&self, scope: Scope, key: &str) -> Result<Option<Stored>> {
-        let address = tables::address(&scope, key);
+    async fn read(&self, place: &Place) -> Result<Option<Stored>> {
+        let address = tables::address(&place.scope, &place.key);
         self.store.read(move |snapshot| tables::read(snapshot, &address, now())).await
     }
 
-    async fn write(&self, scope: Scope, put: Put, call: &mut Call<Write>) -> Result<Written> {
-        let (address, alarm) = (tables::address(&scope, &put.key), self.alarm.clone());
-        let indexer = self.indexer.clone();
-        let written = self.store.write(call, put.value.size(), move |transaction| {
-            let head = tables::write(transaction, &address, &put, now())?;
-            indexer.note_change();
-            if let Some(expires) = head.expires {
-                alarm.ring_by(reclaim_time(expires));
-            }
-            Ok(Written { version: head.version })
-        });
-        written.await
+    async fn look(&self, places: Vec<Place>) -> Result<Sight> {
+        self.store
+            .read(move |snapshot| tables::look(|table| snapshot.open_table(table), &places, now()))
+            .await
     }
 
-    async fn delete(&self, scope: Scope, key: &str, call: &mut Call<Delete>) -> Result<Deleted> {
-        let (address, indexer) = (tables::address(&scope, key), self.indexer.clone());
-        let deleted = self.store.write(call, 0, move |transaction| {
-            indexer.note_change();
-            Ok(Deleted { existed: tables::delete(transaction, &address, now())? })
+    async fn commit<S: Syscall>(
+        &self,
+        Change { places, bytes, decide }: Change<S::Output>,
+        call: &mut Call<S>,
+    ) -> Result<S::Output> {
+        let (alarm, indexer) = (self.alarm.clone(), self.indexer.clone());
+        let committed = self.store.write(call, bytes, move |transaction| {
+            let sight = tables::look(|table| transaction.open_table(table), &places, now())?;
+            let Decision { edits, result } = decide(&sight)?;
+            for (index, edit) in edits {
+                tables::edit(transaction, &places[index], &edit)?;
+                if !places[index].scope.holds_records() {
+                    indexer.note_change();
+                }
+                if let Edit::Put(Put { expires: Some(expires), .. }) = edit {
+                    alarm.ring_by(reclaim_time(expires));
+                }
+            }
+            Ok(result)
         });
-        deleted.await
+        committed.await
     }
 
     async fn list(&self, scope: Scope, range: Range) -> Result<Vec<String>> {
         self.store.read(move |snapshot| tables::list(snapshot, &scope, &range, now())).await
     }
 
-    async fn search(&self, scope: Scope, question: Question) -> Result<Vec<Hit>> {
+    async fn search(&self, scope: Scope, question: Question) -> Result<Findings> {
         self.indexer.search(tables::address(&scope, ""), question).await
     }
 

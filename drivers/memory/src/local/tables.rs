@@ -2,16 +2,16 @@
 
 use std::ops::Bound;
 
-use agentsd_runtime::store::redb::{ReadTransaction, ReadableTable, WriteTransaction};
+use agentsd_runtime::store::redb::{ReadTransaction, ReadableTable, TableError, WriteTransaction};
 use agentsd_runtime::store::{self, Failure, Format, Outcome, Table, Upkeep};
 use agentsd_runtime::syscalls::memory::Stored;
 use serde::{Deserialize, Serialize};
 
 use super::index::{CHORES, JOURNAL, MANIFESTS, SEGMENTS, journal};
-use crate::backend::{Put, Range};
+use crate::backend::{Edit, Place, Put, Range, Seen, Sight};
 use crate::scope::Scope;
 use crate::search;
-use crate::version::{self, History};
+use crate::version::History;
 
 pub const FORMAT: Format = Format {
     name: "memory",
@@ -55,11 +55,8 @@ impl Head {
 }
 
 pub fn address(scope: &Scope, key: &str) -> Vec<u8> {
-    let (kind, name) = match scope {
-        Scope::Own(agent) => (b"a", agent),
-        Scope::Shared(name) => (b"s", name),
-    };
-    [kind, &*store::owned_key(name, key.as_bytes())].concat()
+    let (kind, name) = scope.parts();
+    [&[kind], &*store::owned_key(name, key.as_bytes())].concat()
 }
 
 /// The address of the scope itself, and the key.
@@ -111,26 +108,63 @@ pub fn list(
     Ok(keys)
 }
 
-pub fn write(transaction: &WriteTransaction, address: &[u8], put: &Put, now: f64) -> Outcome<Head> {
-    let mut heads = transaction.open_table(HEADS)?;
-    let mut retired = transaction.open_table(RETIRED)?;
-    let old = store::get::<Head>(&heads, address)?;
-    let history = match old {
-        Some(head) if head.is_live(now) => History::Live { version: head.version },
-        Some(head) => History::Absent { last_version: head.version },
-        None => History::Absent { last_version: store::get(&retired, address)?.unwrap_or(0) },
+/// `open` gives the tables of a snapshot, or of a write.
+pub fn look<Rows: ReadableTable<&'static [u8], &'static [u8]>>(
+    open: impl Fn(Table) -> Result<Rows, TableError>,
+    places: &[Place],
+    now: f64,
+) -> Outcome<Sight> {
+    let heads = open(HEADS)?;
+    let see = |Place { scope, key }: &Place| {
+        let address = address(scope, key);
+        let Some(head) = store::get::<Head>(&heads, &address)? else {
+            let last_version = store::get(&open(RETIRED)?, &address)?.unwrap_or(0);
+            return Ok(Seen { history: History::Absent { last_version }, record: None });
+        };
+        let record = match scope.holds_records() {
+            true => open(VALUES)?.get(&*address)?.map(|value| value.value().into()),
+            false => None,
+        };
+        Ok(Seen { history: History::of(head.version, head.is_live(now)), record })
     };
-    let version = version::next(&put.key, history, put.if_version)?;
-    let textless = !search::has_text(put.value.as_bytes());
+    Ok(Sight { now, seen: places.iter().map(see).collect::<Outcome<_>>()? })
+}
+
+pub fn edit(transaction: &WriteTransaction, place: &Place, edit: &Edit) -> Outcome<()> {
+    let address = address(&place.scope, &place.key);
+    match edit {
+        _ if place.scope.holds_records() => edit_record(transaction, &address, edit),
+        Edit::Put(put) => write(transaction, &address, put),
+        Edit::Delete => delete(transaction, &address),
+    }
+}
+
+/// Records stay out of the index, and out of [`RETIRED`].
+fn edit_record(transaction: &WriteTransaction, address: &[u8], edit: &Edit) -> Outcome<()> {
+    let (mut heads, mut values) = (transaction.open_table(HEADS)?, transaction.open_table(VALUES)?);
+    if let Edit::Put(Put { value, version, .. }) = edit {
+        values.insert(address, &**value)?;
+        let head = Head { version: *version, expires: None, doc: None, textless: true };
+        return store::put(&mut heads, address, &head);
+    }
+    heads.remove(address)?;
+    values.remove(address)?;
+    Ok(())
+}
+
+pub fn write(transaction: &WriteTransaction, address: &[u8], put: &Put) -> Outcome<()> {
+    let mut heads = transaction.open_table(HEADS)?;
+    let old = store::get::<Head>(&heads, address)?;
+    let textless = !search::has_text(&put.value);
     let doc = match old {
         // A counter or a blob changes nothing that a search could find.
         Some(old) if old.textless && textless => old.doc,
         _ => Some(journal::append(transaction, address, old.and_then(|old| old.doc))?),
     };
-    let new = Head { version, expires: put.ttl.map(|ttl| now + ttl), doc, textless };
+    let new = Head { version: put.version, expires: put.expires, doc, textless };
 
-    if old.is_none() && version > 1 {
-        retired.remove(address)?;
+    if old.is_none() && put.version > 1 {
+        transaction.open_table(RETIRED)?.remove(address)?;
     }
     if let Some(expiry) = old.and_then(|old| old.expiry_key(address)) {
         transaction.open_table(EXPIRIES)?.remove(&*expiry)?;
@@ -139,22 +173,20 @@ pub fn write(transaction: &WriteTransaction, address: &[u8], put: &Put, now: f64
         transaction.open_table(EXPIRIES)?.insert(&*expiry, &[][..])?;
     }
     store::put(&mut heads, address, &new)?;
-    transaction.open_table(VALUES)?.insert(address, put.value.as_bytes())?;
-    Ok(new)
+    transaction.open_table(VALUES)?.insert(address, &*put.value)?;
+    Ok(())
 }
 
-/// Says whether the key was there to be seen.
-pub fn delete(transaction: &WriteTransaction, address: &[u8], now: f64) -> Outcome<bool> {
+pub fn delete(transaction: &WriteTransaction, address: &[u8]) -> Outcome<()> {
     let mut heads = transaction.open_table(HEADS)?;
-    let Some(head) = heads.remove(address)? else { return Ok(false) };
+    let Some(head) = heads.remove(address)? else { return Ok(()) };
     let head: Head = store::decode(head.value())?;
     if let Some(expiry) = head.expiry_key(address) {
         transaction.open_table(EXPIRIES)?.remove(&*expiry)?;
     }
     transaction.open_table(VALUES)?.remove(address)?;
     journal::append(transaction, address, head.doc)?;
-    store::put(&mut transaction.open_table(RETIRED)?, address, &head.version)?;
-    Ok(head.is_live(now))
+    store::put(&mut transaction.open_table(RETIRED)?, address, &head.version)
 }
 
 /// Deletes some of the expired keys, and says when the earliest of the rest expires.
@@ -165,7 +197,7 @@ pub fn reclaim(transaction: &WriteTransaction, now: f64) -> Outcome<Upkeep<Optio
             Some((expires, address)) if expires <= now && reclaimed < RECLAIMED_PER_TURN => {
                 // Even an entry that no key answers to must go, or this would never end.
                 transaction.open_table(EXPIRIES)?.pop_first()?;
-                delete(transaction, &address, now)?;
+                delete(transaction, &address)?;
                 reclaimed += 1;
             }
             next => {
@@ -205,15 +237,20 @@ mod tests {
         address(&Scope::Own("ada".into()), &key.to_string())
     }
 
-    fn put(ttl: Option<f64>) -> Put {
-        Put { key: "k".into(), value: Payload::NIL, if_version: None, ttl }
+    fn put(expires: Option<f64>) -> Put {
+        Put { value: Payload::NIL.as_bytes().into(), version: 1, expires }
+    }
+
+    fn history(transaction: &WriteTransaction, key: &str, now: f64) -> History {
+        let place = Place { scope: Scope::Own("ada".into()), key: key.into() };
+        look(|table| transaction.open_table(table), &[place], now).unwrap().seen[0].history
     }
 
     #[test]
     fn an_expired_key_leaves_only_its_version() {
         let transaction = transaction();
         for key in 0..=RECLAIMED_PER_TURN {
-            write(&transaction, &own(key), &put(Some(5.0)), 100.0).unwrap();
+            write(&transaction, &own(key), &put(Some(105.0))).unwrap();
         }
         let turn =
             |now| reclaim(&transaction, now).map(|turn| (turn.changed, turn.result)).unwrap();
@@ -223,16 +260,15 @@ mod tests {
         for table in [HEADS, VALUES, EXPIRIES] {
             assert!(transaction.open_table(table).unwrap().is_empty().unwrap(), "{table}");
         }
-        let again = write(&transaction, &own(0), &put(None), 106.0).unwrap();
-        assert_eq!(again.version, 2);
+        assert_eq!(history(&transaction, "0", 106.0), History::Absent { last_version: 1 });
     }
 
     #[test]
     fn a_write_replaces_the_expiry() {
         let transaction = transaction();
-        write(&transaction, &own("k"), &put(Some(5.0)), 100.0).unwrap();
-        write(&transaction, &own("k"), &put(None), 101.0).unwrap();
+        write(&transaction, &own("k"), &put(Some(105.0))).unwrap();
+        write(&transaction, &own("k"), &put(None)).unwrap();
         assert!(!reclaim(&transaction, 200.0).unwrap().changed);
-        assert!(delete(&transaction, &own("k"), 200.0).unwrap());
+        assert!(history(&transaction, "k", 200.0).is_live());
     }
 }

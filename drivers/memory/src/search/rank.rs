@@ -9,6 +9,7 @@ const K1: f64 = 1.2;
 const B: f64 = 0.75;
 
 /// Of the live documents of one scope.
+#[derive(Clone)]
 pub struct Statistics {
     pub documents: u64,
     /// The sum of their lengths.
@@ -21,6 +22,19 @@ pub struct Ranking {
     /// By place. A term that no document has weighs nothing.
     weights: Vec<f64>,
     damping_per_word: f64,
+}
+
+impl Statistics {
+    pub fn of_nothing(query: &Query) -> Self {
+        Self { documents: 0, length: 0, holders: vec![0; query.terms().len()] }
+    }
+
+    /// Counts a document in, as [`Query::look_in`] has read it.
+    pub fn add(&mut self, length: u32, terms: &[(usize, u32)]) {
+        self.documents += 1;
+        self.length += u64::from(length);
+        terms.iter().for_each(|&(place, _)| self.holders[place] += 1);
+    }
 }
 
 impl Ranking {
@@ -42,6 +56,11 @@ impl Ranking {
     pub fn score(&self, place: usize, count: u32, length: u32) -> f64 {
         let (count, length) = (f64::from(count), f64::from(length));
         self.weights[place] * count / (count + K1 * (1.0 - B) + self.damping_per_word * length)
+    }
+
+    /// The score of a document, as [`Query::look_in`] has read it.
+    pub fn total(&self, terms: &[(usize, u32)], length: u32) -> f64 {
+        terms.iter().map(|&(place, count)| self.score(place, count, length)).sum()
     }
 
     pub(super) fn weights(&self) -> &[f64] {

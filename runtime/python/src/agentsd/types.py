@@ -436,6 +436,64 @@ class MemorySearchResult(Record):
     _conversions = {"results": each(MemorySearchEachResult._of)}
 
 
+class MemoryCandidatesKey(Record):
+    """Part of `MemoryCandidatesResult`."""
+
+    __slots__ = ()
+    scope: str
+    """The name of a shared scope, or else of an agent's own."""
+    shared: bool
+    key: str
+    deleted: bool
+    """The candidate deleted it, or wrote it with a `ttl` that has run out. Otherwise it wrote
+    it.
+    """
+    changed: bool
+    """The key itself was written or deleted, or has expired, since the candidate first changed
+    it.
+    """
+
+
+class MemoryCandidatesResult(Record):
+    """The result of `memory.candidates`."""
+
+    __slots__ = ()
+    keys: list[MemoryCandidatesKey]  # type: ignore[assignment]
+    """Those of one scope lie together, sorted."""
+    next: str | None
+    """There is more: pass this as `after`."""
+
+    _conversions = {"keys": each(MemoryCandidatesKey._of)}
+
+
+class MemoryAcceptResult(Record):
+    """The result of `memory.accept`."""
+
+    __slots__ = ()
+    written: int
+    deleted: int
+    overwritten: int
+    """How many of those keys had changed meanwhile."""
+
+
+class MemoryRejectResult(Record):
+    """The result of `memory.reject`."""
+
+    __slots__ = ()
+    discarded: int
+    """How many keys were staged."""
+
+
+class MemoryProviderResult(Record):
+    """The result of `memory.provider`."""
+
+    __slots__ = ()
+    provider: str
+    """`local` or `postgres`."""
+    database: str | None
+    """For `postgres`: which database, in words."""
+
+
 class NetworkRequestItem(Record):
     """An item of `network.request`."""
 

@@ -16,7 +16,7 @@ use super::journal::{self, Documents};
 use super::manifest::Manifest;
 use super::segment::{self, PAGE_DOCS, Roster, Segment};
 use super::{JOURNAL, MANIFESTS, Rows, SEGMENTS, damaged};
-use crate::backend::Question;
+use crate::backend::{Findings, Question};
 use crate::local::tables::{EXPIRIES, split_expiry};
 use crate::search::{Best, Query, Ranking, Statistics, snippet};
 
@@ -32,7 +32,7 @@ pub struct Inquiry {
 }
 
 pub enum Answer {
-    Found(Vec<Hit>),
+    Found(Findings),
     /// Ask again after some upkeep.
     Behind {
         journal_end: u64,
@@ -68,8 +68,8 @@ pub fn search(
         now,
     };
     let mut segments = Segment::open_all(&rows, scope, &manifest.segments);
-    let mut statistics =
-        Statistics { documents: 0, length: 0, holders: vec![0; query.terms().len()] };
+    let added = inquiry.question.added.clone();
+    let mut statistics = added.unwrap_or_else(|| Statistics::of_nothing(&query));
     let mut recent = Vec::new();
     if entries > 0 {
         let most_bytes = if awaited.is_some() { usize::MAX } else { READ_BYTES };
@@ -79,6 +79,9 @@ pub fn search(
         }
     }
     search.bury_expired(&snapshot.open_table(EXPIRIES)?, &mut segments)?;
+    for key in &inquiry.question.hidden {
+        search.bury(key.as_bytes(), &mut segments)?;
+    }
     let held = segments.iter_mut().map(|segment| search.count_segment(segment, &mut statistics));
     let held = held.collect::<Outcome<Vec<_>>>()?;
 
@@ -94,7 +97,7 @@ pub fn search(
         let snippet = snippet(&search.documents.content(&key)?.text(), &query, &ranking);
         Ok(Hit { key, score, snippet })
     });
-    hits.collect::<Outcome<_>>().map(Answer::Found)
+    Ok(Answer::Found(Findings { hits: hits.collect::<Outcome<_>>()?, statistics }))
 }
 
 struct Search<'a> {
@@ -119,15 +122,16 @@ impl<'a> Search<'a> {
             self.go_on()?;
             let entry = entry?;
             entry.replaces.map(|dead| segment::bury(segments, dead)).transpose()?;
+            if self.inquiry.question.hidden.contains(&entry.key) {
+                continue;
+            }
             let Some(content) = self.documents.written_by(&entry, self.now)? else { continue };
             bytes += content.size();
             if bytes > most_bytes {
                 return Ok(None);
             }
             let (length, terms) = self.query.look_in(&entry.key, &content.text());
-            statistics.documents += 1;
-            statistics.length += u64::from(length);
-            terms.iter().for_each(|&(place, _)| statistics.holders[place] += 1);
+            statistics.add(length, &terms);
             if !terms.is_empty() && self.wants(&entry.key) {
                 matches.push(entry.number);
             }
@@ -144,13 +148,16 @@ impl<'a> Search<'a> {
             if self.now < expires {
                 break;
             }
-            if let Some(key) = address.strip_prefix(&*self.inquiry.scope)
-                && let Some(doc) = self.documents.head(key)?.and_then(|head| head.doc)
-            {
-                segment::bury(segments, doc)?;
+            if let Some(key) = address.strip_prefix(&*self.inquiry.scope) {
+                self.bury(key, segments)?;
             }
         }
         Ok(())
+    }
+
+    fn bury(&self, key: &[u8], segments: &mut [Segment<'_>]) -> Outcome<()> {
+        let doc = self.documents.head(key)?.and_then(|head| head.doc);
+        doc.map_or(Ok(()), |doc| segment::bury(segments, doc))
     }
 
     /// Gives the terms that the segment has, with their places.
@@ -180,9 +187,7 @@ impl<'a> Search<'a> {
             let entry = entry.ok_or_else(damaged)??;
             let content = self.documents.written_by(&entry, self.now)?.ok_or_else(damaged)?;
             let (length, terms) = self.query.look_in(&entry.key, &content.text());
-            let scores =
-                terms.into_iter().map(|(place, count)| ranking.score(place, count, length));
-            best.offer(scores.sum(), &entry.key);
+            best.offer(ranking.total(&terms, length), &entry.key);
         }
         Ok(())
     }

@@ -52,8 +52,12 @@ impl World {
         ttl: Option<f64>,
     ) -> Outcome<()> {
         let value = if text.is_empty() { Payload::of(&7) } else { Payload::of(text) };
-        let put = Put { key: key.into(), value, if_version: None, ttl };
-        tables::write(transaction, &[scope, key.as_bytes()].concat(), &put, self.now).map(drop)
+        let put = Put {
+            value: value.as_bytes().into(),
+            version: 1,
+            expires: ttl.map(|ttl| self.now + ttl),
+        };
+        tables::write(transaction, &[scope, key.as_bytes()].concat(), &put)
     }
 
     fn step(&self, scope: &[u8], flush: bool, pace: &Pace) -> bool {
@@ -72,9 +76,12 @@ impl World {
     }
 
     fn search(&self, scope: &[u8], text: &str, prefix: &str, limit: usize) -> Vec<Hit> {
-        match self.ask(scope, Question { text: text.into(), prefix: prefix.into(), limit }, Some(0))
-        {
-            Answer::Found(hits) => hits,
+        match self.ask(
+            scope,
+            Question { text: text.into(), prefix: prefix.into(), limit, ..Question::default() },
+            Some(0),
+        ) {
+            Answer::Found(findings) => findings.hits,
             _ => panic!("no answer"),
         }
     }
@@ -116,7 +123,7 @@ fn scores_follow_the_formula_through_any_history() {
                 }
                 8 | 9 => {
                     let address = [scope, key.as_bytes()].concat();
-                    world.commit(|transaction| tables::delete(transaction, &address, world.now));
+                    world.commit(|transaction| tables::delete(transaction, &address));
                     notes.remove(&key);
                 }
                 10 if random.u8(..3) > 0 => world.now += 3.0 * random.f64(),
@@ -147,7 +154,7 @@ fn scores_follow_the_formula_through_any_history() {
         for (scope, notes) in scopes.iter().zip(notes) {
             for key in notes.keys() {
                 let address = [scope, key.as_bytes()].concat();
-                world.commit(|transaction| tables::delete(transaction, &address, world.now));
+                world.commit(|transaction| tables::delete(transaction, &address));
             }
             world.settle(scope, &SLOW);
         }
@@ -187,7 +194,7 @@ fn a_long_journal_is_left_to_upkeep_unless_that_has_been_waited_for() {
             (0..entries)
                 .try_for_each(|key| world.write(transaction, &scope, &key.to_string(), &text, None))
         });
-        let question = || Question { text: "w1".into(), prefix: String::new(), limit: 1 };
+        let question = || Question { text: "w1".into(), limit: 1, ..Question::default() };
         for awaited in [None, Some(entries + 1)] {
             let answer = world.ask(&scope, question(), awaited);
             assert!(matches!(answer, Answer::Behind { journal_end } if journal_end == entries + 1));

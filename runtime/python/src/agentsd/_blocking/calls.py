@@ -597,6 +597,53 @@ class Memory(Family):
             types.MemorySearchResult,
         )
 
+    def candidates(
+        self, candidate: str, *, limit: int | None = None, after: str | None = None
+    ) -> types.MemoryCandidatesResult:
+        """List the writes and deletes that a candidate has staged.
+
+        candidate: The `candidate` of a grant.
+        limit: The most keys to return. Default: 1000; a page holds at most 5000.
+        after: The `next` of the page before.
+        """
+        return self._caller.call(
+            "memory.candidates",
+            {"candidate": candidate, **given({"limit": limit, "after": after})},
+            types.MemoryCandidatesResult,
+        )
+
+    def accept(self, candidate: str, *, overwrite: bool | None = None) -> types.MemoryAcceptResult:
+        """Apply all that a candidate has staged, or none of it.
+
+        candidate: The `candidate` of a grant.
+        overwrite: Apply it even to keys that have changed meanwhile. Default: false, which
+            ends in `conflict`.
+        """
+        return self._caller.call(
+            "memory.accept",
+            {"candidate": candidate, **given({"overwrite": overwrite})},
+            types.MemoryAcceptResult,
+        )
+
+    def reject(self, candidate: str) -> types.MemoryRejectResult:
+        """Discard all that a candidate has staged.
+
+        candidate: The `candidate` of a grant.
+        """
+        return self._caller.call(
+            "memory.reject", {"candidate": candidate}, types.MemoryRejectResult
+        )
+
+    def provider(self, *, check: bool | None = None) -> types.MemoryProviderResult:
+        """Say where memory is kept.
+
+        check: Also reach the database, and fail as a read would if that cannot be done.
+        Default: false.
+        """
+        return self._caller.call(
+            "memory.provider", {**given({"check": check})}, types.MemoryProviderResult
+        )
+
 
 class Network(Family):
     @overload

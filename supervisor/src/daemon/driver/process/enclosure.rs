@@ -37,6 +37,7 @@ impl Enclosure {
         let grants = || config.agents.values().map(|agent| &agent.grant);
         let plan = Plan {
             driver: driver.to_owned(),
+            settings: version.setup.settings.clone(),
             program: program.into(),
             command: version.command.clone(),
             folder: version.setup.folder.clone().into(),
@@ -60,6 +61,11 @@ impl Enclosure {
         };
         for secret in grants().flat_map(|grant| &grant.credentials).filter(|_| !reach.credentials) {
             command.env_remove(&secret.env);
+        }
+        for (name, other) in config.drivers.iter().filter(|(name, _)| *name != driver) {
+            if let Some(variable) = builtin::database_variable(name, &other.settings) {
+                command.env_remove(variable);
+            }
         }
         if let Some(bytes) = version.setup.memory {
             let (group, entrance) = cgroups.for_driver(driver, bytes)?.unzip();
