@@ -10,7 +10,6 @@ mod audio;
 mod backup;
 mod breaches;
 mod calls;
-mod candidates;
 mod clipboard;
 mod command_call;
 mod command_status;

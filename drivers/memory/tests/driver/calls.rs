@@ -5,11 +5,20 @@ use agentsd_runtime::wire::limits::RESULT_DATA;
 use agentsd_runtime::{Any, Code, store};
 use rmpv::Value;
 
+use crate::database::on_both;
 use crate::rig::{Rig, agent, delete, read, refused, until, write};
 
-#[tokio::test]
-async fn values_come_back_as_they_went_in() {
-    let mut rig = Rig::new().await;
+on_both!(
+    values_come_back_as_they_went_in,
+    versions_go_on_after_a_delete,
+    writes_commit_in_order_and_a_conflict_fails_alone,
+    scopes_are_apart_even_with_the_same_name,
+    a_prefix_is_plain_text_and_pages_join_up,
+    any_text_is_a_key_and_keys_sort_by_their_bytes,
+    an_expired_key_is_gone_at_once_and_its_version_goes_on,
+);
+
+async fn values_come_back_as_they_went_in(mut rig: Rig) {
     let map = vec![(2.into(), "b".into()), (Value::Nil, 1.into()), (2.into(), "again".into())];
     for value in [
         Value::Nil,
@@ -30,9 +39,7 @@ async fn values_come_back_as_they_went_in() {
     }
 }
 
-#[tokio::test]
-async fn versions_go_on_after_a_delete() {
-    let mut rig = Rig::new().await;
+async fn versions_go_on_after_a_delete(mut rig: Rig) {
     let guarded = |version| Write { if_version: Some(version), ..write("k", 0) };
     assert_eq!(rig.version_after(guarded(0)).await, 1);
     assert_eq!(rig.version_after(guarded(1)).await, 2);
@@ -47,9 +54,7 @@ async fn versions_go_on_after_a_delete() {
     assert_eq!(rig.version_after(guarded(0)).await, 3);
 }
 
-#[tokio::test]
-async fn writes_commit_in_order_and_a_conflict_fails_alone() {
-    let mut rig = Rig::new().await;
+async fn writes_commit_in_order_and_a_conflict_fails_alone(mut rig: Rig) {
     let mut pairs = Vec::new();
     for version in 0..200 {
         let mut begin =
@@ -62,9 +67,7 @@ async fn writes_commit_in_order_and_a_conflict_fails_alone() {
     }
 }
 
-#[tokio::test]
-async fn scopes_are_apart_even_with_the_same_name() {
-    let mut rig = Rig::new().await;
+async fn scopes_are_apart_even_with_the_same_name(mut rig: Rig) {
     let [mut ada, mut bob] = [agent("ada"), agent("bob")];
     (ada.grant.scopes, bob.grant.scopes) = (vec!["ada".into()], vec!["ada".into()]);
     let scope = || Some("ada".to_owned());
@@ -89,9 +92,7 @@ async fn a_scope_outside_the_grant_is_denied_with_the_line_that_allows_it() {
     refused(rig.call(List { scope: scope(), ..List::default() }).await, Code::Denied, line);
 }
 
-#[tokio::test]
-async fn a_prefix_is_plain_text_and_pages_join_up() {
-    let mut rig = Rig::new().await;
+async fn a_prefix_is_plain_text_and_pages_join_up(mut rig: Rig) {
     for key in ["axb/1", "a_b/3", "a_b/1", "a", "a_b/2", "é"] {
         rig.call(write(key, 0)).await.unwrap();
     }
@@ -112,9 +113,21 @@ async fn a_prefix_is_plain_text_and_pages_join_up() {
     }
 }
 
-#[tokio::test]
-async fn an_expired_key_is_gone_at_once_and_its_version_goes_on() {
-    let mut rig = Rig::new().await;
+async fn any_text_is_a_key_and_keys_sort_by_their_bytes(mut rig: Rig) {
+    let long = String::from_iter((0..256).map(|_| fastrand::char('\u{10000}'..='\u{10fff0}')));
+    let keys =
+        ["\0", "%", "'; --", "B", "\\", "_", "a", "a\0", "a\0b", "a b", "é", "\u{ffff}", &long];
+    rig.write_all(keys.iter().rev().map(|&key| (key, key))).await;
+    assert_eq!(rig.keys("").await, keys);
+    assert_eq!(rig.keys("a\0").await, ["a\0", "a\0b"]);
+    let page = rig.call(List { after: Some("a".into()), ..List::default() }).await.unwrap();
+    assert_eq!(page.keys[0], "a\0");
+    for key in keys {
+        assert_eq!(rig.call(read(key)).await.unwrap().value, key.into());
+    }
+}
+
+async fn an_expired_key_is_gone_at_once_and_its_version_goes_on(mut rig: Rig) {
     rig.call(Write { ttl: Some(3600.0), ..write("long", 0) }).await.unwrap();
     rig.call(Write { ttl: Some(0.01), ..write("short", 0) }).await.unwrap();
     let expired = store::now() + 0.01;
@@ -142,8 +155,12 @@ async fn bad_arguments_are_named() {
 }
 
 #[tokio::test]
-async fn an_unknown_setting_is_refused() {
-    let mut rig = Rig::unstarted().await;
-    let settings = Any(Value::Map(vec![("cache".into(), 1.into())]));
-    refused(rig.probe.start(rig.folder.path(), settings).await, Code::Invalid, "`cache`");
+async fn a_bad_setting_is_refused_and_a_url_in_its_place_is_not_repeated() {
+    for (key, naming) in [("cache", "`cache`"), ("postgres_url_env", "name of an environment")] {
+        let mut rig = Rig::unstarted().await;
+        let settings = Any(Value::Map(vec![(key.into(), "postgres://u:hush@h".into())]));
+        let error =
+            refused(rig.probe.start(rig.folder.path(), settings).await, Code::Invalid, naming);
+        assert!(!error.message.contains("hush"), "{error}");
+    }
 }

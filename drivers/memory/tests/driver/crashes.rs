@@ -7,11 +7,16 @@ use agentsd_runtime::syscalls::control;
 use agentsd_runtime::syscalls::memory::{Write, Written};
 use agentsd_runtime::wire::{Frame, Payload};
 
+use crate::database::on_both;
 use crate::rig::{Rig, agent, attempt, delete, launch, read, refused, write};
 
-#[tokio::test]
-async fn a_repeat_gets_the_first_result_and_has_no_effect() {
-    let mut rig = Rig::new().await;
+on_both!(
+    a_repeat_gets_the_first_result_and_has_no_effect,
+    writes_take_effect_once_and_in_order_through_many_kills,
+    a_drain_finishes_even_cancelled_writes_and_frees_the_store,
+);
+
+async fn a_repeat_gets_the_first_result_and_has_no_effect(mut rig: Rig) {
     for repeats in 0..3 {
         assert_eq!(rig.probe.call(&attempt("w", repeats), write("k", 0)).await.unwrap().version, 1);
         rig.restart().await.unwrap();
@@ -29,9 +34,7 @@ async fn a_repeat_gets_the_first_result_and_has_no_effect() {
 }
 
 /// Every call writes one key, so a loss, a double or a swap shows in the versions.
-#[tokio::test]
-async fn writes_take_effect_once_and_in_order_through_many_kills() {
-    let mut rig = Rig::new().await;
+async fn writes_take_effect_once_and_in_order_through_many_kills(mut rig: Rig) {
     let (mut answered, mut sent) = (0, 0);
     for round in 1..=30 {
         let (repeated, mut open) = (sent, Vec::new());
@@ -83,9 +86,7 @@ async fn a_kill_at_any_moment_of_a_start_leaves_a_store_that_opens() {
     }
 }
 
-#[tokio::test]
-async fn a_drain_finishes_even_cancelled_writes_and_frees_the_store() {
-    let mut rig = Rig::new().await;
+async fn a_drain_finishes_even_cancelled_writes_and_frees_the_store(mut rig: Rig) {
     for call in 0..200 {
         let id = rig.begin(&agent(["ada", "bob"][call % 2]), write(&format!("{call:03}"), 0));
         rig.probe.send(Frame::Cancel { id });
@@ -93,7 +94,8 @@ async fn a_drain_finishes_even_cancelled_writes_and_frees_the_store() {
     let drain = rig.probe.begin_control(control::DRAIN, Payload::EMPTY_MAP);
     rig.probe.answer(drain).await.unwrap();
 
-    let mut old = std::mem::replace(&mut rig.probe, launch().await);
+    let successor = rig.successor().await;
+    let mut old = std::mem::replace(&mut rig.probe, successor);
     rig.start().await.unwrap();
     assert_eq!(rig.keys("").await.len(), 100);
     refused(old.call(&agent("ada"), write("late", 0)).await, Code::Moved, "handed");

@@ -10,17 +10,22 @@ use agentsd_runtime::store::Table;
 use agentsd_runtime::store::redb::{Database, ReadableDatabase, ReadableTableMetadata};
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::memory::{Delete, List, Read, Search, Write};
-use agentsd_runtime::wire::Payload;
+use agentsd_runtime::wire::{OPERATOR, Payload};
 use agentsd_runtime::{Any, Code, Error, Result};
 use tempfile::TempDir;
 use tokio::process::Command;
 
+use crate::database;
+
 const DRIVER: &str = env!("CARGO_BIN_EXE_agentsd-memory");
+const URL_VARIABLE: &str = "MEMORY_URL";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Rig {
     pub probe: Probe,
     pub folder: TempDir,
+    /// Of its database, if it is on PostgreSQL.
+    url: Option<String>,
 }
 
 impl Rig {
@@ -30,8 +35,15 @@ impl Rig {
         rig
     }
 
+    pub async fn on(database: &database::Database) -> Self {
+        let url = Some(database.url.clone());
+        let mut rig = Self { probe: launch_on(&url).await, folder: TempDir::new().unwrap(), url };
+        rig.start().await.unwrap();
+        rig
+    }
+
     pub async fn unstarted() -> Self {
-        Self { probe: launch().await, folder: TempDir::new().unwrap() }
+        Self { probe: launch().await, folder: TempDir::new().unwrap(), url: None }
     }
 
     pub fn file(&self) -> PathBuf {
@@ -39,7 +51,13 @@ impl Rig {
     }
 
     pub async fn start(&mut self) -> Result<()> {
-        self.probe.start(self.folder.path(), Any::default()).await
+        let setting = self.url.as_ref().map(|_| ("postgres_url_env".into(), URL_VARIABLE.into()));
+        self.probe.start(self.folder.path(), Any(rmpv::Value::Map(Vec::from_iter(setting)))).await
+    }
+
+    /// A process that is yet to be started.
+    pub async fn successor(&self) -> Probe {
+        launch_on(&self.url).await
     }
 
     pub async fn kill(&mut self) {
@@ -49,12 +67,16 @@ impl Rig {
     /// Kills the process, if it lives, and starts another.
     pub async fn restart(&mut self) -> Result<()> {
         self.kill().await;
-        self.probe = launch().await;
+        self.probe = self.successor().await;
         self.start().await
     }
 
     pub async fn call<S: Syscall>(&mut self, args: S) -> Result<S::Output> {
         self.probe.call(&agent("ada"), args).await
+    }
+
+    pub async fn operate<S: Syscall>(&mut self, args: S) -> Result<S::Output> {
+        self.probe.call(&agent(OPERATOR), args).await
     }
 
     pub fn begin<S: Syscall>(&mut self, caller: &Caller, args: S) -> u64 {
@@ -95,12 +117,19 @@ impl Rig {
 
     /// Waits until the index has no more to write.
     pub async fn until_indexed(&self) {
-        until(async || ["journal", "chores"].iter().all(|table| self.rows(table) == Some(0))).await;
+        let is_empty = |table| self.rows(table) == Some(0);
+        until(async || self.url.is_some() || is_empty("journal") && is_empty("chores")).await;
     }
 }
 
 pub async fn launch() -> Probe {
-    Probe::launch(Command::new(DRIVER), PATIENCE).await.unwrap()
+    launch_on(&None).await
+}
+
+async fn launch_on(url: &Option<String>) -> Probe {
+    let mut command = Command::new(DRIVER);
+    command.envs(url.iter().map(|url| (URL_VARIABLE, url)));
+    Probe::launch(command, PATIENCE).await.unwrap()
 }
 
 pub async fn launch_ignoring(signal: &str) -> Probe {

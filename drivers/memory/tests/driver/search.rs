@@ -9,12 +9,24 @@ use agentsd_runtime::{Code, store};
 use fastrand::Rng;
 use rmpv::Value;
 
+use crate::database::on_both;
 use crate::oracle::{Oracle, some_key, some_words};
 use crate::rig::{Rig, agent, attempt, delete, read, refused, search, until, write};
 
+on_both!(
+    english_is_stemmed_and_case_and_accents_are_folded,
+    chinese_and_japanese_are_found_in_unspaced_text,
+    nothing_in_a_query_is_syntax,
+    text_is_found_at_any_depth_and_bytes_are_not_text,
+    a_word_at_the_end_of_a_long_value_is_found_and_shown,
+    another_scope_changes_neither_results_nor_scores,
+    a_paragraph_finds_a_thousand_keys_and_equal_scores_are_sorted_by_key,
+    scores_follow_the_formula_through_kills,
+    long_searches_hold_up_no_other_call_and_end_with_a_cancel,
+);
+
 /// Asks while the notes are in the journal, as a rule, and again when they are in a segment.
-async fn finds(notes: &[(&str, &str)], searches: &[(&str, &[&str])]) {
-    let mut rig = Rig::new().await;
+async fn finds(mut rig: Rig, notes: &[(&str, &str)], searches: &[(&str, &[&str])]) {
     rig.write_all(notes.iter().copied()).await;
     for _ in 0..2 {
         for (query, keys) in searches {
@@ -24,8 +36,7 @@ async fn finds(notes: &[(&str, &str)], searches: &[(&str, &[&str])]) {
     }
 }
 
-#[tokio::test]
-async fn english_is_stemmed_and_case_and_accents_are_folded() {
+async fn english_is_stemmed_and_case_and_accents_are_folded(rig: Rig) {
     let notes = [
         ("1", "Ada's servers were restarted"),
         ("2", "Crème brûlée in der Straße"),
@@ -41,11 +52,10 @@ async fn english_is_stemmed_and_case_and_accents_are_folded() {
         ("to be a server", &["1"]),
         ("serve", &[]),
     ];
-    finds(&notes, &searches).await;
+    finds(rig, &notes, &searches).await;
 }
 
-#[tokio::test]
-async fn chinese_and_japanese_are_found_in_unspaced_text() {
+async fn chinese_and_japanese_are_found_in_unspaced_text(rig: Rig) {
     let notes = [
         ("zh", "明天重启nginx服务器"),
         ("ja", "東京でサーバーを買った"),
@@ -60,11 +70,10 @@ async fn chinese_and_japanese_are_found_in_unspaced_text() {
         ("ｻｰﾊﾞｰ", &["ja"]),
         ("什么时候重启服务器？", &["zh", "near"]),
     ];
-    finds(&notes, &searches).await;
+    finds(rig, &notes, &searches).await;
 }
 
-#[tokio::test]
-async fn nothing_in_a_query_is_syntax() {
+async fn nothing_in_a_query_is_syntax(rig: Rig) {
     let notes = [
         ("k1", "web-02 down"),
         ("k2", "web-01 down"),
@@ -86,12 +95,10 @@ async fn nothing_in_a_query_is_syntax() {
         ("vitamin NOT -ratio", &["k5", "k6"]),
         ("vit* (", &[]),
     ];
-    finds(&notes, &searches).await;
+    finds(rig, &notes, &searches).await;
 }
 
-#[tokio::test]
-async fn text_is_found_at_any_depth_and_bytes_are_not_text() {
-    let mut rig = Rig::new().await;
+async fn text_is_found_at_any_depth_and_bytes_are_not_text(mut rig: Rig) {
     let tags = Value::Map(vec![("tags".into(), vec![Value::from("fjord"), 7.into()].into())]);
     rig.call(write("nested", Value::Array(vec![tags, "Oslo".into()]))).await.unwrap();
     rig.call(write("blob", b"fjord".to_vec())).await.unwrap();
@@ -104,9 +111,7 @@ async fn text_is_found_at_any_depth_and_bytes_are_not_text() {
     }
 }
 
-#[tokio::test]
-async fn a_word_at_the_end_of_a_long_value_is_found_and_shown() {
-    let mut rig = Rig::new().await;
+async fn a_word_at_the_end_of_a_long_value_is_found_and_shown(mut rig: Rig) {
     let long = format!("{}the needle, at last", "hay and\r\nstraw ".repeat(12_000));
     rig.call(write("stack", &*long)).await.unwrap();
     let snippet = rig.call(search("needles")).await.unwrap().results.remove(0).snippet;
@@ -114,9 +119,7 @@ async fn a_word_at_the_end_of_a_long_value_is_found_and_shown() {
     assert!(snippet.len() < 250, "{snippet}");
 }
 
-#[tokio::test]
-async fn another_scope_changes_neither_results_nor_scores() {
-    let mut rig = Rig::new().await;
+async fn another_scope_changes_neither_results_nor_scores(mut rig: Rig) {
     rig.write_all([("x", "red fox"), ("y", "red deer")]).await;
     let before = rig.call(search("red fox")).await.unwrap();
     let (mut ada, scope) = (agent("ada"), || Some("ada".to_owned()));
@@ -131,9 +134,8 @@ async fn another_scope_changes_neither_results_nor_scores() {
     refused(rig.call(shared()).await, Code::Denied, "`scopes: [ada]`");
 }
 
-#[tokio::test]
-async fn a_paragraph_finds_a_thousand_keys_and_equal_scores_are_sorted_by_key() {
-    let (mut rig, random) = (Rig::new().await, &mut Rng::with_seed(1));
+async fn a_paragraph_finds_a_thousand_keys_and_equal_scores_are_sorted_by_key(mut rig: Rig) {
+    let random = &mut Rng::with_seed(1);
     let notes = (0..1200).map(|key| (format!("w1/{key}"), some_words(random, 8) + " w1 same"));
     let oracle = Oracle(notes.collect());
     rig.write_all(oracle.0.iter().map(|(key, text)| (&**key, &**text))).await;
@@ -157,9 +159,8 @@ async fn bad_arguments_are_named() {
 }
 
 /// A search that comes after many changes has them flushed, so the kills fall amid upkeep.
-#[tokio::test]
-async fn scores_follow_the_formula_through_kills() {
-    let (mut rig, random) = (Rig::new().await, &mut Rng::with_seed(2));
+async fn scores_follow_the_formula_through_kills(mut rig: Rig) {
+    let random = &mut Rng::with_seed(2);
     let mut oracle = Oracle::default();
     for round in 0..16 {
         let mut open = Vec::new();
@@ -207,9 +208,7 @@ async fn scores_follow_the_formula_through_kills() {
     }
 }
 
-#[tokio::test]
-async fn long_searches_hold_up_no_other_call_and_end_with_a_cancel() {
-    let mut rig = Rig::new().await;
+async fn long_searches_hold_up_no_other_call_and_end_with_a_cancel(mut rig: Rig) {
     rig.call(write("long", &*format!("{}needle", "hay ".repeat(100_000)))).await.unwrap();
     rig.probe.call(&agent("bob"), write("k", "needle")).await.unwrap();
     rig.until_indexed().await;

@@ -1,1 +1,0 @@
-//! A run's memory, which waits to be accepted.
