@@ -116,7 +116,7 @@ mod tests {
             let picture = shrink(&encoded(full.0, full.1, format), name).unwrap();
             assert_eq!((picture.width, picture.height), expected);
             assert_eq!((picture.full_width, picture.full_height), full);
-            assert!(matches!(picture.pixels[..4], [240.., ..10, ..10, 255]));
+            assert!(matches!(picture.pixels[..4], [240..=255, 0..10, 0..10, 255]));
         }
     }
 
