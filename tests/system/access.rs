@@ -119,7 +119,7 @@ async fn the_operator_and_the_agents_cannot_make_each_others_calls() {
 #[tokio::test]
 async fn info_lists_just_the_calls_that_the_agent_may_make() {
     let daemon = Daemon::start(TWO_AGENTS).await;
-    let info = daemon.client_as("coder").await.call(sys::Info {}).await.unwrap();
+    let info = daemon.client_as("coder").await.call(sys::Info::default()).await.unwrap();
     assert_eq!(info.agent, "coder");
     assert_eq!(info.workspace, Some(daemon.path("work").into()));
     assert_eq!(info.version, env!("CARGO_PKG_VERSION"));

@@ -51,7 +51,7 @@ async fn the_operator_sees_allows_and_denies_calls_and_each_decision_is_recorded
         Daemon::start(&config("allow: [fs.*], ask: [fs.write, fs.delete], deny: [fs.delete]"))
             .await;
     let client = daemon.client().await;
-    let info = client.call(sys::Info {}).await.unwrap();
+    let info = client.call(sys::Info::default()).await.unwrap();
     assert_eq!(info.ask, ["fs.write"]);
     assert!(info.calls.iter().any(|spec| spec.name == "fs.write"));
     daemon.run("call fs.delete path=a").await.exits(1);

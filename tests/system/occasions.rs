@@ -60,7 +60,7 @@ async fn an_agent_lasts_as_long_as_its_call_and_outlasts_a_reload() {
     drop(call);
     process::until_gone(command).await;
     until("the session to end", async || guest.is_lost()).await;
-    fails(guest.call(sys::Info {}).await, Code::Denied);
+    fails(guest.call(sys::Info::default()).await, Code::Denied);
     assert_eq!(names().await, ["other"]);
     mentions(daemon.run("audit --agent guest").await.ok(), &["fs.write", "a.txt"]);
 

@@ -55,7 +55,7 @@ async fn past_the_limit_an_agent_can_still_stop_its_work_and_ask_who_it_is() {
         assert!(flood(&client).await < FLOOD);
         let stop = client.open_raw("puppet.stop", Payload::EMPTY_MAP, Options::default()).await;
         stop.unwrap().finish().await.unwrap();
-        client.call(sys::Info {}).await.unwrap();
+        client.call(sys::Info::default()).await.unwrap();
     }
 }
 

@@ -187,7 +187,7 @@ async fn a_newer_driver_brings_new_calls_which_a_pattern_already_grants() {
     fails(session.call(1, "puppet.encore", &json!({})).await, Code::UnknownCall);
     daemon.replace("puppet", "$PUPPET --with puppet.encore").await.unwrap();
     session.call(2, "puppet.encore", &json!({})).await.unwrap();
-    let offered = puppet.client.call(sys::Info {}).await.unwrap().calls;
+    let offered = puppet.client.call(sys::Info::default()).await.unwrap().calls;
     assert!(offered.iter().any(|spec| spec.name == "puppet.encore"));
 }
 

@@ -62,7 +62,11 @@ impl proc::Handlers for Commands {
 
     /// The supervisor ends the command with the call, so a cancel needs nothing here.
     async fn run(&self, args: proc::Run, call: &mut Call<proc::Run>) -> Result<Ran> {
-        let keeper = self.keepers.launch(call, requests::run(args)?, false).await?;
+        let keep = args.keep.unwrap_or(false);
+        let keeper = self.keepers.launch(call, requests::run(args)?, keep).await?;
+        if keep && call.cursor::<[u64; 2]>()?.is_none() {
+            call.send(Text { pid: Some(keeper.pid), ..Text::default() }, [0_u64; 2]).await?;
+        }
         narrate(&keeper, call).await?;
         let ended = tokio::try_join!(keeper.call(keeper::Wait {}), keeper.call(keeper::Digest {}));
         let (Exit { exit_code, signal, timed_out, reason }, Digests { stdout, stderr }) = ended?;
@@ -110,12 +114,13 @@ async fn narrate(keeper: &Keeper, call: &mut Call<proc::Run>) -> Result<()> {
         }
         for Piece { stream, offset, data } in pieces {
             let (text, gap) = decoders[stream as usize].feed(offset, &data);
-            tell(call, Text { stream, text, gap: (gap > 0).then_some(gap) }, &decoders).await?;
+            let gap = (gap > 0).then_some(gap);
+            tell(call, Text { stream, text, gap, pid: None }, &decoders).await?;
         }
     }
     for stream in STREAMS {
         let text = decoders[stream as usize].finish();
-        tell(call, Text { stream, text, gap: None }, &decoders).await?;
+        tell(call, Text { stream, text, gap: None, pid: None }, &decoders).await?;
     }
     Ok(())
 }

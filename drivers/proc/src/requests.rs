@@ -59,7 +59,7 @@ pub fn spawn(
     })
 }
 
-pub fn run(Run { code, language, timeout, cwd, env, stdin }: Run) -> Result<Launch> {
+pub fn run(Run { code, language, timeout, cwd, env, stdin, keep: _ }: Run) -> Result<Launch> {
     let Language { command: (program, args), script, env: usual, .. } =
         find_language(language.as_deref())?;
     let mut launch = Launch {

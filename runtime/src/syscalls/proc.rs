@@ -103,6 +103,8 @@ arguments! {
         pub env: Option<BTreeMap<String, String>>,
         /// Its whole input. Default: none.
         pub stdin: Option<Data>,
+        /// Tell its `pid` in a first item, and keep its output after the call, as a spawned command's is.
+        pub keep: Option<bool>,
     }
 }
 
@@ -171,6 +173,9 @@ results! {
         /// So many bytes before `text` were dropped unread.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub gap: Option<u64>,
+        /// With `keep`, in a first item that has no text.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub pid: Option<u64>,
     }
 
     #[derive(Copy, Eq)]

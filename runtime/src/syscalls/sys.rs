@@ -1,5 +1,6 @@
 //! Served by the supervisor. Any agent may call `sys.info`; the rest is for the operator.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::Empty;
@@ -10,7 +11,7 @@ syscalls! {
     family "sys";
 
     /// Describe the calling agent, and the calls that it may make.
-    info(Info) -> AgentInfo [repeatable];
+    info(Info) -> AgentInfo [repeatable, long_if(&["after"], &[])];
     /// Report the health of the drivers.
     status(Status) -> Report [repeatable];
     /// List every call of every driver, with its schema.
@@ -52,7 +53,10 @@ syscalls! {
 }
 
 arguments! {
-    pub struct Info {}
+    pub struct Info {
+        /// The `revision` of an earlier answer. The call waits until there is another.
+        pub after: Option<u64>,
+    }
 
     pub struct Status {}
 
@@ -162,7 +166,13 @@ results! {
         /// The version of the daemon.
         pub version: String,
         pub calls: Vec<CallSpec>,
-        /// The names of those among them that wait for the operator's approval.
+        /// The drivers that are `starting`, `failing`, `absent` or `stopped`.
+        #[serde(default)]
+        pub out_of_service: BTreeMap<String, State>,
+        /// Changes whenever the rest of this answer may have.
+        #[serde(default)]
+        pub revision: u64,
+        /// The names of the calls that wait for the operator's approval.
         #[serde(default)]
         pub ask: Vec<String>,
     }
@@ -239,6 +249,8 @@ results! {
         pub id: String,
         pub agent: String,
         pub call: String,
+        /// The call's option `tag`, by which its caller can tell it from others like it.
+        pub tag: Option<u64>,
         /// When the call was made.
         pub since: f64,
         /// Nil where they are too large for an item; `sys.approval` then gives them.

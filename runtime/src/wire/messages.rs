@@ -45,6 +45,9 @@ pub struct Options {
     /// Whether the client wants `more` for each uploaded item that has left the daemon.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub upload_credit: bool,
+    /// Shown to the operator with the call's approval, and to nobody else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<u64>,
 }
 
 /// What the supervisor adds to a call on its way to a driver.

@@ -40,7 +40,7 @@ async fn each_language_takes_input_variables_a_folder_and_a_file_from_windows() 
             cwd: Some("sub".into()),
             env: Some([("V".into(), "v".into())].into()),
             stdin: Some(format!("in\n{}", numbers(100_000)).into()),
-            timeout: None,
+            ..Run::default()
         };
         let ran = agent.call(run).await.unwrap();
         assert_eq!((ran.status, &*ran.stdout), (Outcome::Success, "in v near\n"), "{ran:?}");

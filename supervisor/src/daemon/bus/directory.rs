@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use agentsd_runtime::syscalls::sys::AgentStatus;
+use agentsd_runtime::syscalls::sys::{AgentStatus, State};
 use agentsd_runtime::wire::limits::AGENT_CONNECTIONS;
 use agentsd_runtime::wire::{CallSpec, OPERATOR};
 use agentsd_runtime::{Error, Grant, Result, text};
@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 use subtle::ConstantTimeEq;
 
 use super::approvals::Approvals;
-use super::policy::{self, OBSERVERS, Permission, Role};
+use super::offer::Revision;
+use super::policy::{OBSERVERS, Role};
 use super::rate::Rate;
 use crate::config::{AgentConfig, Whitelist};
 use crate::daemon::account::Account;
@@ -24,6 +25,7 @@ use crate::daemon::session::{Origin, Peer};
 pub struct Directory {
     pub(super) agents: FxHashMap<String, Agent>,
     pub(super) routes: Routes,
+    pub revision: Revision,
     pub approvals: Approvals,
     /// Numbers agents and their grants.
     serial: u64,
@@ -52,6 +54,8 @@ pub(super) struct Route {
     pub driver: Driver,
     /// `None` until the driver has first started.
     pub catalog: Option<Arc<Catalog>>,
+    /// As of the driver's last notice.
+    pub state: State,
 }
 
 /// An agent, or the operator, with its token.
@@ -96,6 +100,7 @@ impl Directory {
         for (name, enrolment) in enrolments {
             self.enter(name, enrolment, false);
         }
+        self.revision.advance();
         self.review(None);
     }
 
@@ -219,17 +224,20 @@ impl Directory {
     }
 
     pub fn add_driver(&mut self, name: String, driver: Driver) {
-        self.routes.insert(name, Route { driver, catalog: None });
+        self.routes.insert(name, Route { driver, catalog: None, state: State::Starting });
     }
 
     pub fn remove_driver(&mut self, name: &str) {
         self.routes.remove(name);
+        self.revision.advance();
         self.review(None);
     }
 
-    pub fn publish(&mut self, catalog: Arc<Catalog>) {
-        if let Some(route) = self.routes.get_mut(&catalog.hello.name) {
-            route.catalog = Some(catalog);
+    /// Notes how a driver now is, and its calls if a new process has told them.
+    pub fn publish(&mut self, name: &str, state: State, catalog: Option<Arc<Catalog>>) {
+        if let Some(route) = self.routes.get_mut(name) {
+            (route.state, route.catalog) = (state, catalog.or(route.catalog.take()));
+            self.revision.advance();
         }
     }
 
@@ -240,16 +248,6 @@ impl Directory {
     /// The calls of every driver that has started, sorted by family.
     pub fn calls(&self) -> impl Iterator<Item = &CallSpec> {
         calls_in(&self.routes)
-    }
-
-    /// The calls that `name` may make, and the names of those that need approval.
-    pub fn calls_of(&self, name: &str) -> (Vec<CallSpec>, Vec<String>) {
-        let Some(agent) = self.agents.get(name) else { return Default::default() };
-        let permission =
-            |spec: &CallSpec| policy::permit(agent, &spec.name, Some(spec), Origin::Client).ok();
-        let asked = self.calls().filter(|spec| permission(spec) == Some(Permission::IfApproved));
-        let permitted = self.calls().filter(|spec| permission(spec).is_some());
-        (permitted.cloned().collect(), asked.map(|spec| spec.name.clone()).collect())
     }
 
     pub fn agent_statuses(&self) -> Vec<AgentStatus> {

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod directory;
+mod offer;
 mod passage;
 mod policy;
 mod rate;

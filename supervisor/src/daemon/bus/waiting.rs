@@ -117,6 +117,7 @@ impl Waiting {
             id,
             agent: self.reply.peer().account.name.clone(),
             call: self.call.name.clone(),
+            tag: self.call.options.tag,
             since: self.since,
             upload: self.is_upload().then_some(upload),
             ..sys::Approval::default()

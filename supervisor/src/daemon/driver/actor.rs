@@ -205,6 +205,18 @@ impl State {
 
     fn carry_out(&mut self, now: Instant) {
         let mut effects = std::mem::take(&mut self.effects);
+        let is_news = effects.iter().any(|effect| {
+            matches!(effect, Effect::Notice { .. } | Effect::Publish(_) | Effect::Done { .. })
+        });
+        if is_news {
+            // First, so that whoever hears that a command is done finds the bus up to date.
+            let (name, state) = (self.name.clone(), self.machine.view().state);
+            let catalog = effects.iter().rev().find_map(|effect| match effect {
+                Effect::Publish(catalog) => Some(catalog.clone()),
+                _ => None,
+            });
+            self.services.bus.tell(move |directory| directory.publish(&name, state, catalog));
+        }
         effects.drain(..).for_each(|effect| self.apply(effect, now));
         self.effects = effects;
     }
@@ -259,9 +271,7 @@ impl State {
             Effect::Done { request, result } => {
                 drop(self.requests.remove(&request).map(|done| done.send(result)))
             }
-            Effect::Publish(catalog) => {
-                self.services.bus.tell(|directory| directory.publish(catalog))
-            }
+            Effect::Publish(_) => {}
             Effect::Notice { kind, detail } => {
                 self.health.note(kind, &detail, now);
                 // The daemon's own calls are no driver to the operator, unless they go wrong.

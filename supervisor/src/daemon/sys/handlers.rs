@@ -16,19 +16,13 @@ use crate::daemon::records::{Journal, Query, Reader};
 use crate::daemon::{VERSION, reload};
 
 impl Handlers for Sys {
-    async fn info(&self, _: Info, call: &mut Call<Info>) -> Result<AgentInfo> {
-        let (agent, asking) = (call.agent().to_owned(), call.agent().to_owned());
-        let (calls, ask) =
-            self.kernel.services.bus.ask(move |directory| directory.calls_of(&asking)).await?;
-        let workspace = Some(call.grant().workspace.clone()).filter(|folder| folder.is_absolute());
-        Ok(AgentInfo {
-            agent,
-            home: workspace.clone(),
-            workspace,
-            version: VERSION.to_owned(),
-            calls,
-            ask,
-        })
+    async fn info(&self, args: Info, call: &mut Call<Info>) -> Result<AgentInfo> {
+        let (bus, agent) = (&self.kernel.services.bus, call.agent().to_owned());
+        if let Some(known) = args.after {
+            bus.ask(move |directory| directory.revision.passes(known)).await?.await;
+        }
+        let info = bus.ask(|directory| directory.offer_to(agent)).await?;
+        Ok(AgentInfo { version: VERSION.to_owned(), ..info })
     }
 
     async fn status(&self, _: Status, _: &mut Call<Status>) -> Result<Report> {

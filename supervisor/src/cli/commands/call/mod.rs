@@ -1,7 +1,7 @@
 //! `agentsd call`
 
 mod arguments;
-mod convert;
+pub mod convert;
 mod upload;
 
 use std::ffi::OsString;
@@ -67,7 +67,7 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
 async fn call(args: Args, context: &Context) -> Outcome {
     let written = arguments::parse(&args.arguments)?;
     let client = context.connect(args.agent.as_deref().or_else(|| caller_of(&args.name))).await?;
-    let info: sys::AgentInfo = query(&client, sys::Info {}).await?.decode()?;
+    let info: sys::AgentInfo = query(&client, sys::Info::default()).await?.decode()?;
     let Request { arguments, upload } =
         arguments::build(written, &look_up(info.calls, &args.name))?;
     if info.ask.contains(&args.name) && io::stderr().is_terminal() {
