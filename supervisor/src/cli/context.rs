@@ -15,6 +15,7 @@ use super::failure::{Exit, Failure, Outcome};
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The options that every command has.
+#[derive(Clone)]
 pub struct Context {
     home: Option<PathBuf>,
 }
