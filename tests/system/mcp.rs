@@ -6,3 +6,4 @@ mod files;
 mod host;
 mod network;
 mod protocol;
+mod screen;

@@ -3,7 +3,7 @@
 use agentsd_tests::{Daemon, mentions, process, until, until_some};
 use serde_json::{Value, json};
 
-use super::host::{BOTH_ERAS, Era, Host, config, told, without_note};
+use super::host::{BOTH_ERAS, Era, Host, config, text_of, told, without_note};
 
 const GATED: &str = "echo early; until [ -e go ]; do sleep 0.02; done; rm go; echo late";
 
@@ -24,6 +24,8 @@ async fn until_said(host: &mut Host, first: String, phrase: &str, tool: &str, ag
 async fn a_long_command_gives_its_output_so_far_and_a_way_to_go_on() {
     let daemon = Daemon::start(&config("allow: [proc.*]")).await;
     let mut host = Host::start(&daemon, Era::Handshake).await;
+    let unhurried = json!({"code": "echo begun; sleep 90", "language": "sh"});
+    let unhurried = host.begin_tool("proc_run", unhurried).await;
     let coloured = r"printf '\033[31mout\033[0m\n'; echo err >&2; exit 3";
     assert_eq!(host.ok("proc_run", sh(coloured, 50)).await, "out\n[stderr]\nerr\n[Exit code 3]");
     let slow = json!({"code": "sleep 90", "language": "sh", "timeout": 0.05});
@@ -60,6 +62,8 @@ async fn a_long_command_gives_its_output_so_far_and_a_way_to_go_on() {
     assert!(joined.len() > 32_000 && numbers.starts_with(joined.trim_end()));
     let wide = host.ok("proc_run", sh("printf a; yes 界 | tr -d '\\n' | head -c 300000", 50)).await;
     assert!(wide.contains("left out") && !wide.contains('\u{fffd}'));
+
+    mentions(text_of(&host.result(unhurried).await, false), &["begun\n[Still running, with pid="]);
 
     // With no `proc.wait` to hand over to, the tool itself goes on.
     daemon.reload(&config("allow: [proc.run]")).await.unwrap();

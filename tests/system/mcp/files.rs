@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::host::{Era, Host, PNG, PNG_BASE64, config, text_of, told, without_note};
 
-/// Grey noise, one pixel high.
+/// One pixel high.
 fn png(width: u32, padding: usize) -> Vec<u8> {
     let mut row = ZlibEncoder::new(Vec::new(), Compression::none());
     row.write_all(&(0..=width).map(|x| (x % 5) as u8).collect::<Vec<_>>()).unwrap();

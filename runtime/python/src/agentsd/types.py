@@ -644,6 +644,8 @@ class ProcRunItem(Record):
     text: str
     gap: int | None
     """So many bytes before `text` were dropped unread."""
+    pid: int | None
+    """With `keep`, in a first item that has no text."""
 
 
 class ProcRunResult(Record):
@@ -821,8 +823,15 @@ class SysInfoResult(Record):
     version: str
     """The version of the daemon."""
     calls: list[SysInfoCall]
+    out_of_service: dict[
+        str,
+        Literal["starting", "running", "replacing", "restarting", "failing", "absent", "stopped"],
+    ]
+    """The drivers that are `starting`, `failing`, `absent` or `stopped`."""
+    revision: int
+    """Changes whenever the rest of this answer may have."""
     ask: list[str]
-    """The names of those among them that wait for the operator's approval."""
+    """The names of the calls that wait for the operator's approval."""
 
     _conversions = {
         "workspace": path_from_wire,
@@ -1233,6 +1242,8 @@ class SysApprovalsItem(Record):
     """Never used again, even after a restart."""
     agent: str
     call: str
+    tag: int | None
+    """The call's option `tag`, by which its caller can tell it from others like it."""
     since: float
     """When the call was made."""
     args: Any
@@ -1264,6 +1275,8 @@ class SysApprovalResult(Record):
     """Never used again, even after a restart."""
     agent: str
     call: str
+    tag: int | None
+    """The call's option `tag`, by which its caller can tell it from others like it."""
     since: float
     """When the call was made."""
     args: Any

@@ -888,6 +888,7 @@ class Proc(Family):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
+        keep: bool | None = None,
         stream: Literal[False] = False,
     ) -> types.ProcRunResult: ...
     @overload
@@ -900,6 +901,7 @@ class Proc(Family):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
+        keep: bool | None = None,
         stream: Literal[True],
     ) -> Stream[types.ProcRunItem, types.ProcRunResult]: ...
     def run(
@@ -911,6 +913,7 @@ class Proc(Family):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
+        keep: bool | None = None,
         stream: bool = False,
     ) -> types.ProcRunResult | Stream[types.ProcRunItem, types.ProcRunResult]:
         """Run a script to its end, and give its output.
@@ -921,6 +924,8 @@ class Proc(Family):
         cwd: The folder to start in. Default: the workspace.
         env: Variables to add to a small clean base.
         stdin: Its whole input. Default: none.
+        keep: Tell its `pid` in a first item, and keep its output after the call, as a spawned
+            command's is.
         stream: Give its items as they come, and the result after them.
         """
         args = {
@@ -932,6 +937,7 @@ class Proc(Family):
                     "cwd": path_to_wire(cwd),
                     "env": env,
                     "stdin": stdin,
+                    "keep": keep,
                 }
             ),
         }
@@ -1031,9 +1037,12 @@ class Timer(Family):
 
 
 class Sys(Family):
-    def info(self) -> types.SysInfoResult:
-        """Describe the calling agent, and the calls that it may make."""
-        return self._caller.call("sys.info", {}, types.SysInfoResult)
+    def info(self, *, after: int | None = None) -> types.SysInfoResult:
+        """Describe the calling agent, and the calls that it may make.
+
+        after: The `revision` of an earlier answer. The call waits until there is another.
+        """
+        return self._caller.call("sys.info", {**given({"after": after})}, types.SysInfoResult)
 
     def status(self) -> types.SysStatusResult:
         """Report the health of the drivers."""

@@ -908,6 +908,7 @@ class Proc(Family):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
+        keep: bool | None = None,
         stream: Literal[False] = False,
     ) -> Coroutine[Any, Any, types.ProcRunResult]: ...
     @overload
@@ -920,6 +921,7 @@ class Proc(Family):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
+        keep: bool | None = None,
         stream: Literal[True],
     ) -> Stream[types.ProcRunItem, types.ProcRunResult]: ...
     def run(
@@ -931,6 +933,7 @@ class Proc(Family):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
+        keep: bool | None = None,
         stream: bool = False,
     ) -> Coroutine[Any, Any, types.ProcRunResult] | Stream[types.ProcRunItem, types.ProcRunResult]:
         """Run a script to its end, and give its output.
@@ -941,6 +944,8 @@ class Proc(Family):
         cwd: The folder to start in. Default: the workspace.
         env: Variables to add to a small clean base.
         stdin: Its whole input. Default: none.
+        keep: Tell its `pid` in a first item, and keep its output after the call, as a spawned
+            command's is.
         stream: Give its items as they come, and the result after them.
         """
         args = {
@@ -952,6 +957,7 @@ class Proc(Family):
                     "cwd": path_to_wire(cwd),
                     "env": env,
                     "stdin": stdin,
+                    "keep": keep,
                 }
             ),
         }
@@ -1051,9 +1057,12 @@ class Timer(Family):
 
 
 class Sys(Family):
-    async def info(self) -> types.SysInfoResult:
-        """Describe the calling agent, and the calls that it may make."""
-        return await self._caller.call("sys.info", {}, types.SysInfoResult)
+    async def info(self, *, after: int | None = None) -> types.SysInfoResult:
+        """Describe the calling agent, and the calls that it may make.
+
+        after: The `revision` of an earlier answer. The call waits until there is another.
+        """
+        return await self._caller.call("sys.info", {**given({"after": after})}, types.SysInfoResult)
 
     async def status(self) -> types.SysStatusResult:
         """Report the health of the drivers."""

@@ -27,6 +27,7 @@ const OPEN_JOBS: usize = 128;
 /// Each may be as large as a frame.
 const LONG_RESULTS: usize = 8;
 const FOLLOWED_COMMANDS: usize = 1024;
+const CANCELLED: &str = "cancelled";
 
 pub struct Dispatcher {
     link: Arc<Link>,
@@ -101,6 +102,7 @@ impl Dispatcher {
         };
         let mut job = if let Some(handle) = &handle {
             if let Some(rest) = self.rests.take(handle) {
+                let rest = if cancel { CANCELLED.into() } else { rest };
                 return Ok(self.fit(Answer::text(rest), &tool).into());
             }
             let job = self.jobs.take_if(handle, |job| job.tool.name == tool.name);
@@ -119,7 +121,7 @@ impl Dispatcher {
         };
         if cancel {
             turn.wait(job.cancel()).await;
-            return Ok(Answer::text("cancelled").into());
+            return Ok(Answer::text(CANCELLED).into());
         }
         turn.limit(wait.unwrap_or(if tool.offers(Extra::Wait) {
             USUAL_WAIT

@@ -8,7 +8,7 @@ use agentsd_runtime::syscalls::sys::{self, AgentInfo};
 use agentsd_runtime::wire::OPERATOR;
 use agentsd_runtime::{Error, Result};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::sleep;
 
 use super::tools::Catalog;
 use crate::cli::context::{Context, query};
@@ -18,8 +18,6 @@ use crate::cli::output;
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const SLOWEST_RETRY: Duration = Duration::from_secs(2);
-/// Some hosts list the tools only once, so a list waits this long for drivers that are starting.
-const STARTING: Duration = Duration::from_secs(3);
 
 pub enum Identity {
     /// `None` is the agent that the environment names, or the only one.
@@ -83,12 +81,7 @@ impl Link {
     /// The tools as of now. While the daemon is away they stay, so that a call can say so.
     pub async fn list(&self) -> Vec<rmcp::model::Tool> {
         if let Ok(client) = self.client().await {
-            let deadline = Instant::now() + STARTING;
             let _ = self.refresh(&client).await;
-            while self.catalog().is_incomplete()
-                && let Ok(Ok(())) = timeout_at(deadline, self.await_change(&client)).await
-            {
-            }
         }
         let mut known = self.known();
         let tools = known.catalog.list();

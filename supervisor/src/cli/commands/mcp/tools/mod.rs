@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use agentsd_runtime::syscalls::sys::{self, AgentInfo, State};
+use agentsd_runtime::syscalls::sys::{self, AgentInfo};
 use agentsd_runtime::syscalls::{Syscall, family_of, proc};
 use agentsd_runtime::text::clip;
 use agentsd_runtime::wire::{CallSpec, ResultSize};
@@ -73,11 +73,6 @@ impl Catalog {
         let works =
             |tool: &&Arc<Tool>| !self.info.out_of_service.contains_key(family_of(&tool.spec.name));
         self.tools.values().filter(works).map(|tool| tool.definition(self.workspace())).collect()
-    }
-
-    /// Whether a driver has yet to say which calls it has.
-    pub fn is_incomplete(&self) -> bool {
-        self.info.out_of_service.values().any(|&state| state == State::Starting)
     }
 
     pub fn workspace(&self) -> Option<&Path> {
