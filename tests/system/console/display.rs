@@ -80,7 +80,7 @@ async fn bad_input_and_the_operators_calls_are_refused_and_restart_nothing() {
     fails(agent.call(input::Follow::default()).await, Code::Denied);
     fails(agent.call(input::Reply::default()).await, Code::Denied);
     fails(daemon.operator().await.call(Clear {}).await, Code::Denied);
-    let calls = agent.call(sys::Info {}).await.unwrap().calls;
+    let calls = agent.call(sys::Info::default()).await.unwrap().calls;
     assert!(calls.iter().any(|call| call.name == "input.text"));
     assert!(calls.iter().all(|call| !call.for_operator));
 
@@ -105,7 +105,7 @@ async fn a_call_that_comes_before_the_first_hello_is_checked_by_the_driver() {
     let (agent, operator) = (daemon.client_as("other").await, daemon.operator().await);
     let follow = agent.open(input::Follow::default()).await.unwrap();
     let key = operator.open(input::Key {}).await.unwrap();
-    agent.call(sys::Info {}).await.unwrap();
+    agent.call(sys::Info::default()).await.unwrap();
     assert_eq!(daemon.driver("input").await.state, sys::State::Starting);
     site.write("state/drivers/input/go", "");
     fails(follow.finish().await, Code::Denied);

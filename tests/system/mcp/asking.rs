@@ -121,3 +121,27 @@ async fn the_person_approves_the_very_call_that_they_are_shown() {
     mentions(host.fails("fs_watch", json!({"handle": told(&text, "handle")})).await, &["denied"]);
     assert_eq!(times_run(), 3);
 }
+
+#[tokio::test]
+async fn a_question_goes_to_the_prompt_if_it_is_granted() {
+    let daemon = Daemon::start(&config("allow: [input.text]")).await;
+    for era in BOTH_ERAS {
+        let mut host = Host::prompting(&daemon, era).await;
+        for (answer, expected) in [
+            (json!({"action": "accept", "content": {"answer": "blue"}}), "blue"),
+            (json!({"action": "cancel"}), "[The person declined to answer]"),
+        ] {
+            let asked =
+                Asked::by(&mut host, "input_text", json!({"prompt": "Which colour?"})).await;
+            assert_eq!(asked.form["message"], "Which colour?");
+            assert_eq!(text_of(&asked.answer(&mut host, answer).await, false), expected);
+        }
+    }
+    let mut host = Host::start(&daemon, Era::Handshake).await;
+    mentions(host.ok("input_text", json!({"prompt": "?", "wait": 0})).await, &["Still open"]);
+    daemon.until_driver("input", "hold the question", |driver| driver.in_flight == 1).await;
+
+    daemon.reload(&config("allow: [fs.read]")).await.unwrap();
+    let mut host = Host::prompting(&daemon, Era::Stateless).await;
+    mentions(host.fails("input_text", json!({"prompt": "?"})).await, &["denied"]);
+}

@@ -35,7 +35,7 @@ impl Job {
     ) -> Result<Self> {
         let (payload, spec) = (Payload::of(&args), &tool.spec);
         // A model has no items to upload, and the driver must not wait for any.
-        let awaits_upload = spec.paced_upload && spec.is_long(&payload);
+        let awaits_upload = spec.expects_upload(&payload);
         let call =
             client.open_raw(&spec.name, payload, Options { tag, ..Options::default() }).await?;
         if awaits_upload {
