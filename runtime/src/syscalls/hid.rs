@@ -6,15 +6,16 @@ use serde::{Deserialize, Serialize};
 use super::Empty;
 use crate::Data;
 
+// No call is `small`, since that would let it overtake the captures that wait their turn.
 syscalls! {
     family "hid";
 
     /// Take a picture of the screen, or of a region of it.
     capture(Capture) -> Picture [repeatable, large, read_only, in_order];
     /// Move the pointer, click or scroll.
-    mouse(Mouse) -> Empty [small, destructive, open_world, in_order, subject("action")];
+    mouse(Mouse) -> Empty [destructive, open_world, in_order, subject("action")];
     /// Press a key, or type any text.
-    keyboard(Keyboard) -> Empty [small, destructive, open_world, in_order, subject("action")];
+    keyboard(Keyboard) -> Empty [destructive, open_world, in_order, subject("action")];
     /// Read the text on the screen, or in a region of it, with the place of each word.
     ocr(Ocr) -> Recognized [repeatable, read_only, in_order];
 }
@@ -73,7 +74,7 @@ arguments! {
     }
 
     pub struct Keyboard {
-        /// A key, such as `a`, `Enter` or `F5`. With `type`, any text.
+        /// A key, such as `a`, `Enter`, `F5` or `ctrl+c`. With `type`, any text.
         pub key: String,
         /// Default: `press`.
         pub action: Option<KeyAction>,

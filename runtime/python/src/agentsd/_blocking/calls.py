@@ -436,7 +436,7 @@ class Hid(Family):
     ) -> types.Empty:
         """Press a key, or type any text.
 
-        key: A key, such as `a`, `Enter` or `F5`. With `type`, any text.
+        key: A key, such as `a`, `Enter`, `F5` or `ctrl+c`. With `type`, any text.
         action: Default: `press`.
         modifiers: Such as `ctrl`, `shift`, `alt` and `super`.
         """
