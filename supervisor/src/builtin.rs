@@ -41,6 +41,8 @@ const FS: Reach = Reach {
 const HID: Reach = Reach {
     servers: &[Server::X11],
     tool: Some("tesseract"),
+    // To see whether the program that it types into is still busy with the keys.
+    reads: &["/proc"],
     reads_named_by: &["TESSDATA_PREFIX"],
     ..Reach::NOTHING
 };

@@ -1,17 +1,14 @@
 //! The connection to an X server that is fit to be driven.
 
-use std::io::IoSlice;
-
 use agentsd_runtime::desktop::{self, XDisplay};
 use agentsd_runtime::{Error, Result, text};
 use x11rb::connection::{Connection, RequestConnection};
-use x11rb::errors::{ParseError, ReplyError};
-use x11rb::protocol::Event;
+use x11rb::errors::ReplyError;
 use x11rb::protocol::xkb::{self, ConnectionExt as _};
-use x11rb::protocol::xproto::{self, Atom, ConnectionExt as _, Window};
+use x11rb::protocol::xproto::{self, Atom, ConnectionExt as _, ImageFormat, Window};
 use x11rb::protocol::xtest::{self, ConnectionExt as _};
+use x11rb::protocol::{ErrorKind, Event};
 use x11rb::rust_connection::RustConnection;
-use x11rb::x11_utils::TryParse;
 use x11rb::{CURRENT_TIME, NONE};
 
 use super::fault::Outcome;
@@ -69,19 +66,17 @@ impl Server {
         Ok(None)
     }
 
-    /// Before version 23.1 it has no extension to say so, and only its input devices are named for it.
+    /// Before version 23.1 it has no extension to say so, and is known by a screen that has no pixels.
     fn is_xwayland(&self) -> Outcome<bool> {
-        const LIST_INPUT_DEVICES: u8 = 2;
         if self.connection.extension_information("XWAYLAND")?.is_some() {
             return Ok(true);
         }
-        let Some(input) = self.connection.extension_information("XInputExtension")? else {
-            return Ok(false);
-        };
-        let request = [[input.major_opcode, LIST_INPUT_DEVICES], 1_u16.to_ne_bytes()].concat();
-        let devices = self.connection.send_request_with_reply(&[IoSlice::new(&request)], vec![])?;
-        let Printed(devices) = devices.reply()?;
-        Ok(devices.contains("xwayland-"))
+        let corner =
+            self.connection.get_image(ImageFormat::Z_PIXMAP, self.root, 0, 0, 1, 1, u32::MAX)?;
+        match corner.reply() {
+            Err(ReplyError::X11Error(error)) => Ok(error.error_kind == ErrorKind::Match),
+            pixel => Ok(pixel.map(|_| false)?),
+        }
     }
 
     /// It changes when a monitor is plugged in.
@@ -129,14 +124,5 @@ impl Server {
             }
         }
         refusal.map_or(Ok(()), |error| Err(ReplyError::X11Error(error).into()))
-    }
-}
-
-/// A whole reply, read as text.
-struct Printed(String);
-
-impl TryParse for Printed {
-    fn try_parse(bytes: &[u8]) -> Result<(Self, &[u8]), ParseError> {
-        Ok((Self(String::from_utf8_lossy(bytes).into()), &[]))
     }
 }
