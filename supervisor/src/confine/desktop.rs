@@ -4,8 +4,6 @@ use std::path::PathBuf;
 
 use agentsd_runtime::desktop::{self, XAddress, XDisplay, variable};
 
-const SOUND_PORT: u16 = 4713;
-
 #[derive(Clone, Copy)]
 pub enum Server {
     X11,
@@ -34,7 +32,7 @@ impl Ways {
                 Server::Wayland => ways.sockets.extend(desktop::wayland_socket()),
                 Server::SessionBus => match variable("DBUS_SESSION_BUS_ADDRESS") {
                     Some(addresses) => addresses.split(';').for_each(|it| ways.add_bus(it)),
-                    None => ways.sockets.push(runtime_folder().join("bus")),
+                    None => ways.sockets.extend(under("XDG_RUNTIME_DIR", "bus")),
                 },
                 Server::Sound => ways.add_sound(),
             }
@@ -70,38 +68,32 @@ impl Ways {
     }
 
     fn add_sound(&mut self) {
-        let path = |name| variable(name).map(PathBuf::from);
         match variable("PULSE_SERVER") {
             Some(servers) => servers.split_whitespace().for_each(|it| self.add_sound_server(it)),
-            None => {
-                self.sockets.extend(path("PULSE_RUNTIME_PATH").map(|own| own.join("native")));
-                self.sockets.push(runtime_folder().join("pulse/native"));
-                self.sockets.push("/run/pulse/native".into());
-            }
+            None => self.sockets.extend(
+                under("PULSE_RUNTIME_PATH", "native").or(under("XDG_RUNTIME_DIR", "pulse/native")),
+            ),
         }
-        self.cookies.extend(path("PULSE_COOKIE"));
-        self.cookies.extend(path("XDG_CONFIG_HOME").map(|config| config.join("pulse/cookie")));
-        if let Some(home) = std::env::home_dir() {
-            self.cookies.extend([".config/pulse/cookie", ".pulse-cookie"].map(|it| home.join(it)));
-        }
+        let cookies = [
+            variable("PULSE_COOKIE").map(PathBuf::from),
+            under("XDG_CONFIG_HOME", "pulse/cookie"),
+            under("HOME", ".config/pulse/cookie"),
+            under("HOME", ".pulse-cookie"),
+        ];
+        self.cookies.extend(cookies.into_iter().flatten());
     }
 
-    /// As in `unix:/run/pulse/native`, `{machine}/a/socket`, `tcp:host:4713` or `host`.
+    /// As in `unix:/run/pulse/native` or `{machine}/a/socket`. The driver speaks to no other kind.
     fn add_sound_server(&mut self, server: &str) {
         let server = server.split_once('}').map_or(server, |(_, rest)| rest);
-        match server.strip_prefix("unix:").or(server.starts_with('/').then_some(server)) {
-            Some(socket) => self.sockets.push(socket.into()),
-            None => {
-                let port = server.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
-                self.tcp_ports.push(port.unwrap_or(SOUND_PORT));
-            }
-        }
+        let socket = server.strip_prefix("unix:").or(server.starts_with('/').then_some(server));
+        self.sockets.extend(socket.map(PathBuf::from));
     }
 }
 
-fn runtime_folder() -> PathBuf {
-    let usual = || format!("/run/user/{}", rustix::process::geteuid().as_raw());
-    variable("XDG_RUNTIME_DIR").unwrap_or_else(usual).into()
+/// A path in the folder that a variable names.
+fn under(folder: &str, path: &str) -> Option<PathBuf> {
+    Some(PathBuf::from(variable(folder)?).join(path))
 }
 
 #[cfg(test)]
@@ -114,11 +106,11 @@ mod tests {
         for bus in ["unix:path=/a%20b/bus,guid=1", "unix:abstract=/c", "tcp:host=d,port=7", "x"] {
             ways.add_bus(bus);
         }
-        for server in ["unix:/e", "{f00}unix:/f", "/g", "tcp:h:8", "tcp6:[::1]", "i"] {
+        for server in ["unix:/e", "{f00}unix:/f", "/g", "tcp:h:8"] {
             ways.add_sound_server(server);
         }
         let sockets = ["/a b/bus", "/e", "/f", "/g"].map(PathBuf::from).into();
-        let tcp_ports = vec![7, 8, SOUND_PORT, SOUND_PORT];
+        let tcp_ports = vec![7];
         assert_eq!(ways, Ways { sockets, cookies: vec![], abstract_sockets: true, tcp_ports });
     }
 }

@@ -55,10 +55,8 @@ impl Wish {
             Self::Type(_) => Clipping { data: data.into(), mime: offer.to_owned() },
             Self::Text => {
                 // Owners put UTF-8 under the name of Latin-1, and the other way round.
-                let from_latin_1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect();
-                let text = String::from_utf8(data).unwrap_or_else(|bad| match offer {
-                    LATIN_1 | "TEXT" | TEXT => from_latin_1(bad.as_bytes()),
-                    _ => String::from_utf8_lossy(bad.as_bytes()).into(),
+                let text = String::from_utf8(data).unwrap_or_else(|other| {
+                    other.as_bytes().iter().copied().map(char::from).collect()
                 });
                 Clipping { data: text.into(), mime: TEXT.to_owned() }
             }
