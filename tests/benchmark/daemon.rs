@@ -19,7 +19,7 @@ pub const NEIGHBOUR: &str = "neighbour";
 
 const CONFIGURATION: &str = "\
 agents:
-  agent: {allow: [fs.*, memory.*, proc.*, timer.*]}
+  agent: {allow: [fs.*, hid.*, memory.*, proc.*, timer.*]}
   neighbour: {allow: [fs.*]}
 ";
 const START: Duration = Duration::from_secs(30);
@@ -37,6 +37,15 @@ impl Daemon {
 
     /// `variable` holds the path of the program.
     pub fn start_from(variable: &str) -> Result<Self> {
+        Self::start_with(variable, &[])
+    }
+
+    /// On the X server that `display` names.
+    pub fn start_on(display: &str) -> Result<Self> {
+        Self::start_with("AGENTSD_BIN", &[("DISPLAY", display)])
+    }
+
+    fn start_with(variable: &str, environment: &[(&str, &str)]) -> Result<Self> {
         let program = env::var_os(variable);
         let program = program.with_context(|| format!("{variable} is not set; run tests/bench"))?;
         let folder = TempDir::new()?;
@@ -50,6 +59,7 @@ impl Daemon {
 
         let mut serve = Command::new(copy);
         serve.arg("--home").arg(folder.path()).arg("serve").env_clear();
+        serve.envs(environment.iter().copied());
         let process = serve.stdin(Stdio::null()).stderr(File::create(&log)?).spawn()?;
         let mut daemon = Self { home, process, _folder: folder };
         let has_time = rounds::lasting(START);

@@ -2,18 +2,22 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::kill_process;
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::ChildStdout;
 
 use crate::daemon::end_with_this_thread;
 use crate::process::{self, Signal};
-use crate::{Daemon, Ran, Running, Site, skip, within};
+use crate::{Daemon, Ran, Running, Site, skip, until, within};
 
 const COOKIE_FILE: &str = "Xauthority";
+const WAYLAND_SOCKET: &str = "wayland-1";
+const NOBODY: u32 = 65534;
 
 /// Whether every one of these programs is installed. If not, the test is [skipped](skip).
 #[track_caller]
@@ -92,8 +96,18 @@ impl Screen {
     }
 
     pub async fn turn_on_with(&mut self, options: &[&str]) {
+        self.serve(self.site.program("Xvfb"), options).await;
+    }
+
+    /// As the X server that a Wayland desktop has for older programs.
+    pub async fn turn_on_in(&mut self, compositor: &Compositor) {
+        let mut command = self.site.program("Xwayland");
+        compositor.attach(&mut command);
+        self.serve(command, &["-rootless", "-shm"]).await;
+    }
+
+    async fn serve(&mut self, mut command: Command, options: &[&str]) {
         self.turn_off();
-        let mut command = self.site.program("Xvfb");
         // Without `-noreset`, the keyboard's layout is lost whenever the last client leaves.
         command.args([&self.display(), "-displayfd", "1", "-noreset"]).args(options);
         if self.wants_cookie {
@@ -110,8 +124,12 @@ impl Screen {
 
     pub fn turn_off(&mut self) {
         if self.server.take().is_some() {
-            let _ = fs::remove_file(socket(self.number));
+            let _ = fs::remove_file(self.socket());
         }
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        socket(self.number)
     }
 
     /// What `DISPLAY` is set to.
@@ -180,6 +198,39 @@ impl Screen {
 impl Drop for Screen {
     fn drop(&mut self) {
         self.turn_off();
+    }
+}
+
+/// A Wayland desktop with no screen: a headless sway, which ends when this is dropped.
+pub struct Compositor {
+    site: Site,
+    server: Option<Background>,
+    /// Not in the site, since sway refuses to run as root and so may be another user.
+    folder: TempDir,
+}
+
+impl Compositor {
+    pub fn off(site: &Site) -> Self {
+        Self { site: site.clone(), server: None, folder: TempDir::new().expect("a folder") }
+    }
+
+    pub async fn turn_on(&mut self) {
+        let (folder, config) = (self.folder.path(), self.folder.path().join("config"));
+        fs::write(&config, "xwayland disable\nswaybg_command -\n").expect("a configuration");
+        let mut command = self.site.program("sway");
+        command.arg("-c").arg(config).env("XDG_RUNTIME_DIR", folder).current_dir(folder);
+        command.env("WLR_BACKENDS", "headless").env("WLR_RENDERER", "pixman");
+        if process::is_root() {
+            std::os::unix::fs::chown(folder, Some(NOBODY), Some(NOBODY)).expect("its own folder");
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        self.server = Some(Background::spawn(command));
+        until("sway to serve", async || folder.join(WAYLAND_SOCKET).exists()).await;
+    }
+
+    /// Leads `command` to this desktop.
+    pub fn attach(&self, command: &mut Command) {
+        command.env("XDG_RUNTIME_DIR", self.folder.path()).env("WAYLAND_DISPLAY", WAYLAND_SOCKET);
     }
 }
 

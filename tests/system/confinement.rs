@@ -1,5 +1,6 @@
 //! What each driver can and cannot reach, as seen by a driver that tries.
 
+mod desktop;
 mod drivers;
 mod kernels;
 mod memory;

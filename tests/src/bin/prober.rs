@@ -5,8 +5,9 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::FromRawFd;
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -58,6 +59,7 @@ fn attempt(act: &str, on: &str) -> io::Result<String> {
         "chmod" => fs::set_permissions(on, Permissions::from_mode(0o600))?,
         "dial" => drop(TcpStream::connect(on)?),
         "dial-unix" => drop(UnixStream::connect(on)?),
+        "dial-abstract" => drop(UnixStream::connect_addr(&SocketAddr::from_abstract_name(on)?)?),
         "send-unix" => drop(UnixDatagram::pair()?.0.send_to(b"a", on)?),
         "run" => drop(Command::new(on).status()?),
         "signal" => rustix::process::test_kill_process(pid()?)?,

@@ -7,12 +7,17 @@ use std::os::unix::net::UnixDatagram;
 use agentsd_tests::process::is_root;
 use agentsd_tests::{Daemon, mentions, skip};
 
-use super::{Prober, has_landlock, site_with_probers};
+use super::{Prober, has_landlock, landlock_abi, site_with_probers};
 
-const NAMES: [&str; 5] = ["fs", "memory", "network", "proc", "timer"];
+const NAMES: [&str; 9] =
+    ["audio", "display", "fs", "hid", "input", "memory", "network", "proc", "timer"];
 const CONFIG: &str = "
 drivers:
+  audio: {command: [bin/audio]}
+  display: {command: [bin/display]}
   fs: {command: [bin/fs]}
+  hid: {command: [bin/hid]}
+  input: {command: [bin/input]}
   memory: {command: [bin/memory]}
   network: {command: [bin/network]}
   proc: {command: [bin/proc]}
@@ -58,11 +63,12 @@ async fn each_driver_has_only_its_own_files() {
             _ => prober.cannot(&others).await,
         }
         match name {
-            "network" | "proc" => prober.cannot(&[&own]).await,
+            "audio" | "hid" | "network" | "proc" => prober.cannot(&[&own]).await,
             _ => prober.can(&[&own]).await,
         }
         match name {
             "fs" | "network" => prober.can(&["read $T/ca.pem", "read /proc/net/dev"]).await,
+            "hid" => prober.cannot(&["read $T/ca.pem"]).await,
             _ => prober.cannot(&["read $T/ca.pem", "read /proc/net/dev"]).await,
         }
     }
@@ -98,7 +104,11 @@ async fn no_driver_can_touch_the_daemon_or_another_driver() {
         prober.can(&[&format!("signal {}", daemon.pid_of(name).await)]).await;
         for pid in [daemon.pid(), daemon.pid_of(other).await] {
             let environment = format!("read /proc/{pid}/environ");
-            prober.cannot(&[&format!("signal {pid}"), &format!("limit {pid}"), &environment]).await;
+            prober.cannot(&[&format!("limit {pid}"), &environment]).await;
+            // It must be able to end its Tesseract, and only Landlock tells that from other processes.
+            if name != "hid" || landlock_abi() >= 6 {
+                prober.cannot(&[&format!("signal {pid}")]).await;
+            }
         }
     }
 }
