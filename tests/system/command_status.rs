@@ -3,7 +3,7 @@
 use agentsd_tests::{Daemon, Running, Site, mentions, within};
 use serde_json::{Value, json};
 
-use crate::shorthand::{BUILT_IN, all_serve, read};
+use crate::shorthand::{ABSENT, BUILT_IN, all_serve, read};
 
 #[track_caller]
 fn has_keys(object: &Value, keys: &str) {
@@ -21,6 +21,10 @@ async fn the_table_has_a_plain_line_for_each_driver() {
         let line = table.lines().find(|line| line.split_whitespace().any(|word| word == name));
         mentions(line.unwrap(), &["running", &daemon.pid_of(name).await.to_string(), "iB"]);
     }
+    for name in ABSENT {
+        let line = table.lines().find(|line| line.split_whitespace().any(|word| word == name));
+        mentions(line.unwrap(), &["absent"]);
+    }
 }
 
 #[tokio::test]
@@ -37,7 +41,8 @@ async fn the_json_has_every_documented_key_and_counts_what_happened() {
     let agent = json!({"name": "default", "sessions": 1, "calls": 4, "denied": 0, "waiting": 0});
     assert_eq!(status["agents"], json!([agent]));
 
-    let fs = &status["drivers"][0];
+    assert_eq!(status["drivers"].as_array().unwrap().len(), 9);
+    let fs = &status["drivers"][2];
     has_keys(fs, "pid version uptime_s command sha256 last_exit_at stderr_tail cpu_percent");
     let expected = json!({
         "name": "fs", "state": "running", "reason": null, "next_retry_at": null, "restarts": 1,
@@ -79,7 +84,7 @@ async fn watching_follows_a_restart_of_a_driver_and_of_the_daemon() {
     };
     shows("/healthy", json!(true)).await;
     daemon.kill_driver("fs").await;
-    shows("/drivers/0/restarts", json!(1)).await;
+    shows("/drivers/2/restarts", json!(1)).await;
     let next = Daemon::start_in(&daemon.stop().await).await;
     shows("/pid", json!(next.pid())).await;
 }

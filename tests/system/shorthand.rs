@@ -6,8 +6,9 @@ use agentsd_runtime::wire::Options;
 use agentsd_runtime::{Any, Data};
 use agentsd_tests::Daemon;
 
-pub const BUILT_IN: [&str; 9] =
-    ["audio", "display", "fs", "hid", "input", "memory", "network", "proc", "timer"];
+/// The built-in drivers that run with no screen and no sound, as in a site.
+pub const BUILT_IN: [&str; 7] = ["display", "fs", "input", "memory", "network", "proc", "timer"];
+pub const ABSENT: [&str; 2] = ["audio", "hid"];
 
 pub fn read(path: &str) -> fs::Read {
     fs::Read { path: path.into(), ..Default::default() }
@@ -63,6 +64,8 @@ pub async fn agent(daemon: &Daemon, name: &str) -> sys::AgentStatus {
     daemon.status().await.agents.into_iter().find(|agent| agent.name == name).unwrap()
 }
 
+/// Of all drivers but those that are absent.
 pub async fn pids(daemon: &Daemon) -> Vec<Option<u32>> {
-    daemon.status().await.drivers.iter().map(|driver| driver.pid).collect()
+    let drivers = daemon.status().await.drivers.into_iter();
+    drivers.filter(|driver| driver.state != sys::State::Absent).map(|driver| driver.pid).collect()
 }

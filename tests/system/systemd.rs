@@ -6,6 +6,8 @@ pub mod machine;
 use agentsd_tests::{Running, Site, mentions, programs, until};
 use machine::Machine;
 
+const HEALTHY: &str =
+    "absent: audio, hid; running: display, fs, input, memory, network, proc, timer";
 const CONFIG: &str = "/etc/agentsd/agentsd.yaml";
 const DROP_IN: &str = "/etc/systemd/system/agentsd.service.d/test.conf";
 
@@ -14,7 +16,7 @@ async fn install_starts_the_service_and_can_be_run_again() {
     let Some(machine) = Machine::boot().await else { return };
     let report = machine.sh("umask 077; agentsd service install").await.ok();
     mentions(report, &["added the user", "to /usr/local/bin/agentsd", "started", "Next:", CONFIG]);
-    assert_eq!(machine.property("StatusText").await, "running: fs, memory, network, proc, timer");
+    assert_eq!(machine.property("StatusText").await, HEALTHY);
     machine.sh("systemctl is-enabled agentsd && systemctl is-enabled agentsd.socket").await.ok();
     machine.sh("agentsd service show | cmp - /etc/systemd/system/agentsd.service").await.ok();
     let pid = machine.property("MainPID").await;
@@ -116,9 +118,7 @@ async fn a_reload_shows_in_the_status_line_and_the_journal_and_a_bad_file_fails_
     let pid = machine.property("MainPID").await;
     machine.write(CONFIG, "drivers: {broken: {command: [sh, -c, 'echo oh dear; exit 1']}}");
     machine.sh("systemctl reload agentsd").await.ok();
-    machine
-        .until_property("StatusText", "failing: broken; running: fs, memory, network, proc, timer")
-        .await;
+    machine.until_property("StatusText", &format!("failing: broken; {HEALTHY}")).await;
     let of_one = machine.until_logged("DRIVER=broken", "oh dear").await;
     assert!(of_one.lines().all(|line| line.starts_with("broken: ")), "{of_one}");
 
@@ -129,7 +129,7 @@ async fn a_reload_shows_in_the_status_line_and_the_journal_and_a_bad_file_fails_
 
     machine.write(CONFIG, "");
     machine.sh("agentsd reload").await.ok();
-    machine.until_property("StatusText", "running: fs, memory, network, proc, timer").await;
+    machine.until_property("StatusText", HEALTHY).await;
     machine.until_property("ActiveState", "active").await;
     assert_eq!(machine.property("MainPID").await, pid);
 }

@@ -7,6 +7,7 @@ use agentsd_runtime::wire::limits::{MIB, OPEN_CALLS};
 use agentsd_tests::{fails, mentions, until, within};
 
 use super::rig::*;
+use crate::shorthand::until_open;
 
 /// Sends `text` in pieces, and waits for none.
 pub async fn pour(agent: &Agent, pid: u64, text: &str, piece: usize) -> Vec<OpenCall<proc::Stdin>> {
@@ -55,6 +56,7 @@ async fn writes_that_wait_hold_up_neither_a_reader_nor_a_kill() {
     let agent = Agent::start("").await;
     let pid = agent.spawn(shell("echo deaf; sleep 300")).await;
     let writes = pour(&agent, pid, &"x".repeat(MIB), MIB).await;
+    until_open(&agent, "proc", 1).await;
     let mut more = Vec::new();
     for client in [agent.client().await, agent.client().await] {
         for _ in 0..OPEN_CALLS * 3 / 4 {

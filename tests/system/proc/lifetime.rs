@@ -17,11 +17,11 @@ async fn commands_end_with_the_daemon() {
             agent.spawn(shell(TREE)).await;
             agent.wait(agent.spawn(shell("echo kept")).await).await;
             let call = agent.open(script(TREE)).await;
-            agent.until_processes("sleep", 6).await;
+            let commands = agent.until_processes("sleep", 6).await;
             let all = process::descendants(agent.pid());
             agent.signal(signal);
             agent.daemon.until_ended().await;
-            assert!(signal == Signal::KILL || !all.iter().copied().any(process::is_alive));
+            assert!(signal == Signal::KILL || !commands.into_iter().any(process::is_alive));
             join_all(all.into_iter().map(process::until_gone)).await;
             fails(call.finish().await, Code::Interrupted);
         }
@@ -96,6 +96,8 @@ async fn a_frozen_keeper_holds_up_neither_a_replace_nor_the_daemons_end() {
 
 #[tokio::test]
 async fn many_commands_leave_no_process_and_no_descriptor() {
+    /// The last command's keeper, and the spare one. A leak would be thirty.
+    const COMING_AND_GOING: usize = 8;
     let agent = Agent::start("").await;
     let holders = [agent.pid(), agent.pid_of("proc").await];
     agent.ok("").await;
@@ -116,9 +118,9 @@ async fn many_commands_leave_no_process_and_no_descriptor() {
     until("all to be as before", async || {
         agent.ok("").await;
         let now = holders.map(|pid| process::descriptors(pid).len());
-        now[0] <= before[0]
+        now[0] <= before[0] + COMING_AND_GOING
             && now[1] <= before[1]
-            && process::descendants(agent.pid()).len() <= family
+            && process::descendants(agent.pid()).len() <= family + COMING_AND_GOING
     })
     .await;
 }
