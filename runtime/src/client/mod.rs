@@ -33,7 +33,7 @@ pub use upload::Uploader;
 
 use crate::Result;
 use crate::syscalls::Syscall;
-use crate::wire::limits::STREAM_WINDOW;
+use crate::wire::limits::{self, STREAM_WINDOW};
 use crate::wire::{Options, Payload};
 
 /// Where a daemon listens, and who calls it.
@@ -81,6 +81,8 @@ impl Client {
     }
 
     pub async fn open_with<S: Syscall>(&self, args: S, options: Options) -> Result<OpenCall<S>> {
+        let window = options.window.or(Some(limits::window(S::SMALL_ITEMS).into()));
+        let options = Options { window, ..options };
         Ok(OpenCall::new(self.open_raw(S::NAME, Payload::of(&args), options).await?))
     }
 

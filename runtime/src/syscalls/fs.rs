@@ -25,9 +25,11 @@ syscalls! {
     /// Report changes to a file or in a folder, until cancelled.
     watch(Watch) -> Empty, items Change [repeatable, long, read_only, subject("path")];
     /// Find the paths that match a pattern, depth first and sorted by name.
-    glob(Glob) -> Walked, items Found [repeatable, long, read_only, subject("path")];
+    glob(Glob) -> Walked, items Found
+        [repeatable, long, small_items, read_only, subject("path")];
     /// Find the lines that match a regular expression, skipping binary and git-ignored files.
-    grep(Grep) -> Searched, items Line [repeatable, long, read_only, subject("path")];
+    grep(Grep) -> Searched, items Line
+        [repeatable, long, small_items, read_only, subject("path")];
     /// Show some lines of a text file, from a line number or around a keyword.
     view(View) -> Excerpt [repeatable, read_only, subject("path")];
     /// Replace text that occurs exactly once in a file, and keep every other byte.

@@ -29,6 +29,7 @@ pub use table::Entry;
 /// A call, by the type of its arguments.
 pub trait Syscall: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &'static str;
+    const SMALL_ITEMS: bool = false;
     /// What the call streams to its caller.
     type Item: Serialize + DeserializeOwned + JsonSchema + Send;
     /// What the caller may upload to it.

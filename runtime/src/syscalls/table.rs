@@ -58,6 +58,10 @@ impl Entry {
         self.spec.result_size = Some(ResultSize::Small);
     }
 
+    pub(super) fn small_items(&mut self) {
+        self.spec.small_items = true;
+    }
+
     pub(super) fn large(&mut self) {
         self.spec.result_size = Some(ResultSize::Large);
     }
@@ -153,6 +157,8 @@ macro_rules! syscalls {
 
         $(impl $crate::syscalls::Syscall for $args {
             const NAME: &'static str = concat!($family, ".", stringify!($name));
+            const SMALL_ITEMS: bool =
+                false $(|| matches!(stringify!($property).as_bytes(), b"small_items"))*;
             type Item = syscalls!(@or_never $($item)?);
             type Upload = syscalls!(@or_never $($upload)?);
             type Output = $output;

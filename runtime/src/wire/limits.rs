@@ -33,6 +33,14 @@ pub const CURSOR_BYTES: usize = 64 * KIB;
 /// The items of one stream that may be on their way at once.
 pub const STREAM_WINDOW: u32 = 16;
 
+/// The same for a call with `small_items`, until it sends a larger one. It takes no more memory.
+pub const WIDE_WINDOW: u32 = 256;
+pub const SMALL_ITEM_BYTES: usize = ITEM_BYTES / (WIDE_WINDOW / STREAM_WINDOW) as usize;
+
+pub const fn window(small_items: bool) -> u32 {
+    if small_items { WIDE_WINDOW } else { STREAM_WINDOW }
+}
+
 /// The most descriptors that Linux passes in one message.
 pub const DESCRIPTORS: usize = 253;
 

@@ -34,6 +34,9 @@ pub struct CallSpec {
     /// How much the call answers, where that is known beforehand.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_size: Option<ResultSize>,
+    /// Whether it streams many items of a line or so each, and so gets a wider window.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub small_items: bool,
     /// Whether the call only ends work, and so passes while its agent is past `calls_per_second`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stops: bool,

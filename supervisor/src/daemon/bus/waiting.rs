@@ -61,7 +61,7 @@ impl Line {
 impl Waiting {
     pub fn new(call: NewCall, reply: Reply, line: Option<Line>, spec: Option<&CallSpec>) -> Self {
         Self {
-            expects_upload: spec.is_some_and(|spec| spec.paced_upload && spec.is_long(&call.args)),
+            expects_upload: spec.is_some_and(|spec| spec.expects_upload(&call.args)),
             call,
             reply,
             stage: Stage::Behind,

@@ -358,7 +358,7 @@ impl Calls {
             args: call.args.clone(),
             number: call.attempts,
             cursor: call.flow.cursor.clone(),
-            window: call.flow.begin(call.traits.paced_upload),
+            window: call.flow.begin(&call.traits),
             time_left: call.deadline.map(|deadline| deadline.at - turn.now),
             grant_slots: catalog.hello.grant_slots,
         };

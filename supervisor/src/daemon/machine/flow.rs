@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 
 use agentsd_runtime::wire::Payload;
-use agentsd_runtime::wire::limits::STREAM_WINDOW;
+use agentsd_runtime::wire::limits::{self, SMALL_ITEM_BYTES, STREAM_WINDOW};
 
-const WINDOW: u64 = STREAM_WINDOW as u64;
+use super::traits::Traits;
+
 /// What a parked item costs beside its bytes.
 const ITEM_OVERHEAD: usize = 128;
 
@@ -13,6 +14,8 @@ const ITEM_OVERHEAD: usize = 128;
 pub struct Flow {
     /// `None` when the caller set no window.
     caller_credit: Option<u64>,
+    /// Whether the driver has promised small items, and has kept to that.
+    is_wide: bool,
     driver_credit: u64,
     /// What is left of the credit that the call was sent with.
     first_credit: u64,
@@ -46,8 +49,9 @@ impl Flow {
     }
 
     /// Begins an attempt, and gives its window.
-    pub fn begin(&mut self, paced_upload: bool) -> u32 {
-        self.upload_credit = paced_upload.then_some(WINDOW);
+    pub fn begin(&mut self, traits: &Traits) -> u32 {
+        self.is_wide = traits.small_items && (self.is_wide || !self.has_streamed);
+        self.upload_credit = traits.paced_upload.then_some(STREAM_WINDOW.into());
         self.driver_credit = self.room().max(1);
         self.first_credit = self.driver_credit;
         u32::try_from(self.driver_credit).unwrap_or(STREAM_WINDOW)
@@ -60,6 +64,7 @@ impl Flow {
 
     pub fn on_item(&mut self, value: Payload, cursor: Option<Payload>) {
         self.has_streamed = true;
+        self.is_wide &= value.size() <= SMALL_ITEM_BYTES;
         self.cursor = cursor.as_ref().map(Payload::detached);
         self.driver_credit = self.driver_credit.saturating_sub(1);
         self.first_credit = self.first_credit.saturating_sub(1);
@@ -80,7 +85,7 @@ impl Flow {
 
     /// The next item that the caller has room for.
     pub fn release(&mut self) -> Option<Payload> {
-        if self.untaken >= WINDOW || self.caller_credit == Some(0) {
+        if self.untaken >= self.window() || self.caller_credit == Some(0) {
             return None;
         }
         let value = self.parked.pop_front()?;
@@ -97,13 +102,17 @@ impl Flow {
     /// Credit that is now worth a frame to the driver.
     pub fn top_up(&mut self) -> Option<u64> {
         let count = self.room().saturating_sub(self.driver_credit);
-        let worthwhile = count >= WINDOW / 2 || count > 0 && self.driver_credit == 0;
+        let worthwhile = count >= self.window() / 2 || count > 0 && self.driver_credit == 0;
         worthwhile.then(|| self.driver_credit += count).map(|()| count)
     }
 
+    fn window(&self) -> u64 {
+        limits::window(self.is_wide).into()
+    }
+
     fn room(&self) -> u64 {
-        let room = (WINDOW - self.untaken).min(self.caller_credit.unwrap_or(u64::MAX));
-        room.saturating_sub(self.parked.len() as u64)
+        let room = self.window().saturating_sub(self.untaken);
+        room.min(self.caller_credit.unwrap_or(u64::MAX)).saturating_sub(self.parked.len() as u64)
     }
 
     pub fn on_upload(&mut self, item: Option<Payload>) {
@@ -131,5 +140,28 @@ impl Flow {
         self.uncredited.extend(item.clone().filter(|_| self.upload_credit.is_some()));
         self.has_uploaded = true;
         Some(item)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use agentsd_runtime::wire::limits::WIDE_WINDOW;
+
+    use super::*;
+
+    #[test]
+    fn a_wide_window_lasts_only_while_the_items_are_small() {
+        let (mut flow, mut traits) = (Flow::new(None), Traits::default());
+        traits.small_items = true;
+        let pass = |flow: &mut Flow, bytes, count| {
+            (0..count).for_each(|_| flow.on_item(Payload::of(&"x".repeat(bytes)), None));
+            std::iter::from_fn(|| flow.release()).count()
+        };
+        assert_eq!(flow.begin(&traits), WIDE_WINDOW);
+        assert_eq!(pass(&mut flow, 100, 100), 100);
+        assert_eq!(pass(&mut flow, SMALL_ITEM_BYTES, 100), 0);
+        (0..100).for_each(|_| flow.on_taken());
+        assert_eq!(pass(&mut flow, 0, 0), STREAM_WINDOW as usize);
+        assert_eq!((flow.top_up(), flow.begin(&traits)), (None, 1));
     }
 }

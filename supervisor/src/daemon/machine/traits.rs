@@ -15,6 +15,7 @@ pub struct Traits {
     pub long: bool,
     pub paced_upload: bool,
     pub expects_upload: bool,
+    pub small_items: bool,
     pub size: Option<ResultSize>,
     /// The key under which its items announce handles that stay with their process.
     pub opens: Option<Box<str>>,
@@ -31,6 +32,7 @@ impl Traits {
             long: spec.is_long(args),
             paced_upload: spec.paced_upload,
             expects_upload: spec.expects_upload(args),
+            small_items: spec.small_items,
             size: spec.result_size,
             // A repeatable call leaves at a drain, so its handles are always the serving process's.
             opens: spec.opens.as_deref().filter(|_| !repeatable).map(Box::from),

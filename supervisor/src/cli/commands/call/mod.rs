@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use agentsd_runtime::client::{RawCall, Reply};
 use agentsd_runtime::syscalls::{self, Syscall, family_of, sys};
-use agentsd_runtime::wire::{CallSpec, OPERATOR, Options, Payload};
+use agentsd_runtime::wire::{CallSpec, OPERATOR, Options, Payload, limits};
 use arguments::Request;
 use upload::Upload;
 
@@ -68,14 +68,15 @@ async fn call(args: Args, context: &Context) -> Outcome {
     let written = arguments::parse(&args.arguments)?;
     let client = context.connect(args.agent.as_deref().or_else(|| caller_of(&args.name))).await?;
     let info: sys::AgentInfo = query(&client, sys::Info::default()).await?.decode()?;
-    let Request { arguments, upload } =
-        arguments::build(written, &look_up(info.calls, &args.name))?;
+    let spec = look_up(info.calls, &args.name);
+    let Request { arguments, upload } = arguments::build(written, &spec)?;
     if info.ask.contains(&args.name) && io::stderr().is_terminal() {
         output::note(&format!("{} waits for the operator; see `agentsd approvals`", args.name));
     }
 
     let mut interrupt = Interrupt::catch()?;
-    let options = Options { timeout_ms: args.timeout, ..Options::default() };
+    let window = Some(limits::window(spec.small_items).into());
+    let options = Options { timeout_ms: args.timeout, window, ..Options::default() };
     let mut call = client.open_raw(&args.name, arguments, options).await?;
     let outcome = converse(&mut call, upload, &args, &mut interrupt).await;
     interrupt.conclude(outcome)
