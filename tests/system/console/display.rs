@@ -89,7 +89,7 @@ async fn bad_input_and_the_operators_calls_are_refused_and_restart_nothing() {
 
 #[tokio::test]
 async fn a_call_that_comes_before_the_first_hello_is_checked_by_the_driver() {
-    let late = "[sh, -c, 'until [ -e $T/state/drivers/input/go ]; do sleep 0.02; done; exec $0 driver run input', \
+    let late = "[sh, -c, 'until [ -e $T/go ]; do sleep 0.02; done; exec $0 driver run input', \
                 $AGENTSD]";
     let config = CONFIG.replace("drivers: {", &format!("drivers: {{input: {{command: {late}}}, "));
     let site = agentsd_tests::Site::new(&config);
@@ -107,7 +107,7 @@ async fn a_call_that_comes_before_the_first_hello_is_checked_by_the_driver() {
     let key = operator.open(input::Key {}).await.unwrap();
     agent.call(sys::Info::default()).await.unwrap();
     assert_eq!(daemon.driver("input").await.state, sys::State::Starting);
-    site.write("state/drivers/input/go", "");
+    site.write("go", "");
     fails(follow.finish().await, Code::Denied);
     fails(key.finish().await, Code::Denied);
 }

@@ -38,3 +38,23 @@ impl From<Approval> for Request {
         Self { id, agent, call, arguments, warnings }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use agentsd_runtime::Any;
+    use rmpv::Value;
+
+    use super::*;
+
+    #[test]
+    fn contents_bury_no_path_and_are_never_cut_in_silence() {
+        for (size, is_cut) in [(ARGUMENT_BYTES / 2, false), (ARGUMENT_BYTES * 2, true)] {
+            let args = vec![("data".into(), "x".repeat(size).into()), ("path".into(), "a".into())];
+            let args = Some(Any(Value::Map(args)));
+            let request = Request::from(Approval { args, ..Approval::default() });
+            assert_eq!(request.arguments[0], (r#""path""#.into(), r#""a""#.into()));
+            assert_eq!(request.arguments[1].1.ends_with('…'), is_cut);
+            assert_eq!(request.warnings.len(), usize::from(is_cut));
+        }
+    }
+}

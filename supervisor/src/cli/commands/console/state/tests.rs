@@ -167,6 +167,8 @@ proptest! {
             prop_assert!(row.starts_with(['│', 'a']), "{row:?}");
             prop_assert!(!row.contains(['\x1b', '\r', '\u{202e}']), "{row:?}");
         }
+        let top = feed.iter().map(|row| row.trim()).find(|row| !row.is_empty());
+        prop_assert!(height == 1 || top.is_some_and(|row| row.starts_with('a')), "{feed:#?}");
         rig.step(step);
         rig.step(&format!("paste {text}"));
     }

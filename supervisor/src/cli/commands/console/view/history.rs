@@ -92,12 +92,20 @@ impl Page<'_> {
             let skipped = if serial == first { skipped } else { 0 };
             rows.extend(head.iter().chain(&*body).skip(skipped).take(height - rows.len()).cloned());
             // Whoever speaks at the top is named there, however far back it began.
-            if serial == first && skipped >= head.len() && height > 1 {
+            let has_gutter = |row: &Row| row.spans.first().is_some_and(|it| it.content == GUTTER);
+            let is_unnamed = skipped >= head.len() || head.first().is_some_and(has_gutter);
+            if serial == first && is_unnamed && height > 1 {
                 rows.splice(..rows.len().min(1), [heading(self.feed, entry)]);
             }
             if rows.len() >= height {
                 break;
             }
+        }
+        // A name with nothing left under it.
+        if let [top, next, ..] = &mut rows[..]
+            && next.spans.is_empty()
+        {
+            *top = Row::default();
         }
         rows
     }

@@ -44,7 +44,9 @@ impl View {
         if state.shows_help {
             help::draw(frame, middle.inner(margin));
         } else {
-            let height = middle.height - self.panel.draw(frame, middle, state, now);
+            let panel = self.panel.draw(frame, middle, state, now);
+            let gap = u16::from(panel > 0 && whole.height >= 20);
+            let height = middle.height.saturating_sub(panel + gap);
             let area = Rect { height, ..middle }.inner(margin);
             state.room = (area.width.saturating_sub(GUTTER_WIDTH), area.height);
             let (width, height) = (state.room.0.into(), (whole.height / 2).into());

@@ -111,8 +111,13 @@ fn body(item: &Item, colour: Style, width: u16) -> Vec<Row> {
         [Span::styled(agent, colour.bold()), " wants to call ".into(), Span::styled(call, STRONG)];
     let mut rows = wrap(&who, width.into(), Break::BetweenWords);
     for (name, value) in arguments {
-        let argument = [Span::styled(name, ACCENT), Span::styled(": ", FAINT), Span::raw(value)];
-        rows.extend(quoted(wrap(&argument, inside, Break::Anywhere)));
+        // A script or a file reads best by lines. None can pass for a name, whose quotes are bare.
+        let mut start = vec![Span::styled(name, ACCENT), Span::styled(": ", FAINT)];
+        for line in value.split_inclusive("\\n") {
+            start.push(Span::raw(line));
+            rows.extend(quoted(wrap(&start, inside, Break::Anywhere)));
+            start = vec![Span::raw("  ")];
+        }
     }
     rows.extend(warnings.iter().flat_map(|warning| paragraphs(warning, ALERT, width.into())));
     rows
