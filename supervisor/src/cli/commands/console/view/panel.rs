@@ -62,6 +62,13 @@ impl Panel {
             (_, 0) => block.title_bottom(aside(format!("↑ {above} more"))),
             _ => block.title_bottom(aside(format!("↓ {below} more"))),
         };
+        // The row that names the call has scrolled away.
+        let block = match &item.matter {
+            Matter::Request(Request { call, .. }) if above > 0 => {
+                block.title(spaced(Span::styled(clean(call), STRONG).into()))
+            }
+            _ => block,
+        };
         let inner = block.inner(area);
         frame.render_widget(block, area);
         draw_rows(frame, inner, self.body.iter().skip(above).take(shown.into()).cloned());
@@ -152,7 +159,7 @@ fn keys(state: &State, below: usize, now: Instant) -> Row {
     match state.mode() {
         Mode::Reading => hints(&[("Tab", "to select this")]),
         Mode::Deciding if state.is_armed(now) => hints(&[("y", "allow"), ("n", "deny")]),
-        Mode::Deciding if below > 0 && !is_seen => hints(&[("PgDn", "or"), ("End", "to read on")]),
+        Mode::Deciding if below > 0 && !is_seen => hints(&[("PgDn, End", "read on")]),
         Mode::Deciding => Span::styled("one moment…", FAINT).into(),
         Mode::Writing if is_listener => {
             hints(&[("Enter", "send"), ("Ctrl-T", "pass each key"), ("Esc", "leave")])
