@@ -168,7 +168,7 @@ mod tests {
             since: 1.0,
             args: Some(Any(Value::Map(args))),
             upload: Some(sys::ApprovalUpload { bytes: 3 << 20, complete: false }),
-            ended: None,
+            ..Approval::default()
         };
         let expected = r#"1e  coder  fs.write  waiting 4s
     "path": "é界\n1f  other  fs.read\u001b[2K\u009b\u202e\u200f\udb40\udc41"
