@@ -63,11 +63,13 @@ impl Batch {
 
     async fn begin(&self, connection: &Connection) -> Outcome<()> {
         // Any setting of `synchronous_commit` but `off` is durable, and may ask for more than `on`.
+        // Each statement has its index, which the planner passes over in a table that grows fast.
         let script = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED;
              SET LOCAL lock_timeout = '2s';
              SET LOCAL idle_in_transaction_session_timeout = {};
              SET LOCAL jit = off;
+             SET LOCAL enable_seqscan = off;
              SELECT set_config('synchronous_commit', 'on', true)
              WHERE current_setting('synchronous_commit') = 'off'",
             self.patience.as_millis()

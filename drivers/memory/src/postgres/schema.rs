@@ -1,5 +1,6 @@
 //! The stored format: who lays it out, and how scopes and keys are spelt in it.
 
+use agentsd_runtime::syscalls::memory::KEY_BYTES;
 use agentsd_runtime::{Error, Result};
 
 use super::connection::{Connection, Outcome, Trouble};
@@ -7,7 +8,7 @@ use crate::backend::Place;
 use crate::scope::Scope;
 
 const VERSION: i32 = 1;
-/// The first half of each of our advisory locks. The second is a scope's hash, or 0 for the layout.
+/// The first half of each of our advisory locks. The second is from a scope's hash, or 0 for the layout.
 pub const LOCKS: i32 = i32::from_be_bytes(*b"agnt");
 /// What an entry of a PostgreSQL index has room for, with a margin.
 const PLACE_BYTES: usize = 2400;
@@ -62,11 +63,9 @@ pub fn end_of(prefix: &str) -> Vec<u8> {
     [prefix.as_bytes(), &[0xff]].concat()
 }
 
-/// The server would refuse the row, and with it the whole batch.
+/// The server would refuse the row, and with it the whole batch. A scope takes every key, or none.
 pub fn check_length(Place { scope, key }: &Place) -> Result<()> {
-    if scope.parts().1.len() + key.len().max(agentsd_runtime::syscalls::memory::KEY_BYTES)
-        <= PLACE_BYTES
-    {
+    if scope.parts().1.len() + key.len().max(KEY_BYTES) <= PLACE_BYTES {
         return Ok(());
     }
     Err(Error::too_large("the scope's name is too long for PostgreSQL; keep it under 1 KiB"))

@@ -163,11 +163,7 @@ impl Committer {
     async fn sweep(&mut self) {
         let is_due = self.next_sweep <= Instant::now();
         let Some(connection) = self.connection.take_if(|_| is_due) else { return };
-        let began = Instant::now();
         let swept = rows::sweep(&connection).await;
-        if let Err(trouble) = &swept {
-            self.database.take_note(trouble, began);
-        }
         if !matches!(swept, Ok(true)) {
             self.next_sweep = Instant::now() + SWEEP_INTERVAL;
         }
