@@ -25,7 +25,7 @@ impl Database {
             let gap = "memory on PostgreSQL; install the package postgresql";
             assert!(std::env::var_os("AGENTSD_TESTS_NO_SKIPS").is_none(), "cannot test {gap}");
             // Not `eprintln!`, which the harness hides for a test that passes.
-            writeln!(std::io::stderr(), "SKIPPED: {gap}").unwrap();
+            let _ = std::io::stderr().write_all(format!("SKIPPED: {gap}\n").as_bytes());
             return None;
         };
         let name = format!("test{}", MADE.fetch_add(1, Relaxed));
