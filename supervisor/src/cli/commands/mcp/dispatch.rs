@@ -72,6 +72,16 @@ impl Dispatcher {
                 let message = format!("there is no tool {}; {hint}", quote(&request.name));
                 Err(ErrorData::invalid_params(message, None))
             }
+            // The daemon's cure is a line of the configuration, in which this agent is not.
+            Code::Denied
+                if self.link.is_for_occasion()
+                    && let Some(tool) = tool.as_deref().filter(|tool| !tool.is_granted) =>
+            {
+                let call = &tool.spec.name;
+                let message =
+                    format!("{call} is not granted; `agentsd mcp` would need `--allow {call}`");
+                Ok(Answer::default().failing(&Error::denied(message), Some(tool)).into())
+            }
             _ => Ok(Answer::default().failing(&error, tool.as_deref()).into()),
         })
     }

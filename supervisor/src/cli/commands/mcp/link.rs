@@ -69,6 +69,10 @@ impl Link {
         Client::connect(endpoint).await.ok()
     }
 
+    pub fn is_for_occasion(&self) -> bool {
+        matches!(self.identity, Identity::Occasion(_))
+    }
+
     pub fn catalog(&self) -> Arc<Catalog> {
         self.known().catalog.clone()
     }
@@ -109,7 +113,7 @@ impl Link {
             sleep(pause).await;
             pause = SLOWEST_RETRY.min(pause * 2);
             // To connect is to start a daemon, and one that was stopped stays so until a call.
-            while matches!(self.identity, Identity::Occasion(_)) && self.is_lost().await {
+            while self.is_for_occasion() && self.is_lost().await {
                 self.reconnected.notified().await;
             }
         }

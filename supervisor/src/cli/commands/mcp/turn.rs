@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 pub const LONGEST_WAIT: Duration = Duration::from_secs(50);
 pub const USUAL_WAIT: Duration = Duration::from_secs(30);
 /// What comes within this of an item comes with it. No wait is shorter.
-pub const MOMENT: Duration = Duration::from_millis(200);
+const MOMENT: Duration = Duration::from_millis(200);
 const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
 const LONGEST_STATUS: usize = 200;
 
@@ -41,6 +41,11 @@ impl<'a> Turn<'a> {
         self.deadline = latest.min(now + wait.clamp(MOMENT, LONGEST_WAIT));
     }
 
+    /// There is news to tell, so the turn ends in a moment, however much more trickles in.
+    pub fn hasten(&mut self) {
+        self.deadline = self.deadline.min(Instant::now() + MOMENT);
+    }
+
     /// The last line of `text` goes into the next report.
     pub fn mention(&mut self, text: &str) {
         let last = || text.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty());
@@ -51,15 +56,7 @@ impl<'a> Turn<'a> {
 
     /// `None` once the turn is over.
     pub async fn wait<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        self.wait_up_to(LONGEST_WAIT, work).await
-    }
-
-    pub async fn wait_up_to<T>(
-        &mut self,
-        longest: Duration,
-        work: impl Future<Output = T>,
-    ) -> Option<T> {
-        let (mut work, end) = (pin!(work), self.deadline.min(Instant::now() + longest));
+        let (mut work, end) = (pin!(work), self.deadline);
         // The clock comes first, or a stream that is always ready would never be left.
         while Instant::now() < end {
             self.report().await;

@@ -13,7 +13,7 @@ use crate::cli::commands::mcp::job::Job;
 use crate::cli::commands::mcp::show::bytes::whole_characters;
 use crate::cli::commands::mcp::show::transcript::{Transcript, readable};
 use crate::cli::commands::mcp::show::{Answer, PAGE};
-use crate::cli::commands::mcp::turn::{LONGEST_WAIT, MOMENT, Turn};
+use crate::cli::commands::mcp::turn::{LONGEST_WAIT, Turn};
 
 pub fn still_running(pid: u64) -> String {
     format!("Still running, with pid={pid}. proc_wait gives what comes next, and proc_kill ends it")
@@ -91,8 +91,7 @@ pub async fn output(job: &mut Job, turn: &mut Turn<'_>) -> Result<Answer> {
     let (mut bytes, mut start) = (Vec::new(), job.args["offset"].as_u64().unwrap_or(0));
     let (mut answer, mut has_ended) = (Answer::default(), false);
     while bytes.len() <= PAGE && !has_ended {
-        let patience = if bytes.is_empty() { LONGEST_WAIT } else { MOMENT };
-        match turn.wait_up_to(patience, job.next()).await {
+        match turn.wait(job.next()).await {
             Some(Reply::Item(item)) => {
                 let Output { data, offset, gap } = item.decode()?;
                 if let Some(gap) = gap {
@@ -103,6 +102,7 @@ pub async fn output(job: &mut Job, turn: &mut Turn<'_>) -> Result<Answer> {
                     start = offset;
                 }
                 bytes.extend(data.0);
+                turn.hasten();
             }
             Some(Reply::Answer(result)) => has_ended = result.map(|_| true)?,
             None => break,

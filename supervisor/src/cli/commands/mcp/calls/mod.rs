@@ -13,7 +13,7 @@ use super::job::Job;
 use super::shelf::Shelf;
 use super::show::{Answer, PAGE};
 use super::tools::{Catalog, Extra, Manner};
-use super::turn::{LONGEST_WAIT, MOMENT, Turn};
+use super::turn::Turn;
 use crate::cli::json;
 
 /// Each may be a few megabytes, and a message of 10 MiB closes some hosts.
@@ -53,16 +53,16 @@ pub async fn follow(
 
 /// The items and then the result, each by its shape.
 async fn gather(job: &mut Job, turn: &mut Turn<'_>) -> Result<Answer> {
-    let (mut answer, mut patience) = (Answer::default(), LONGEST_WAIT);
+    let mut answer = Answer::default();
     let can_pause = job.tool.offers(Extra::Handle);
-    while let Some(reply) = turn.wait_up_to(patience, job.next()).await {
+    while let Some(reply) = turn.wait(job.next()).await {
         let is_blank = answer.text.is_empty() && answer.media.is_empty();
         match reply {
             Reply::Item(item) => {
                 let item = json::decode(&item);
                 // A watch that says it is ready has no news yet.
                 if job.tool.manner == Manner::Feed && item["kind"].as_str() != Some("ready") {
-                    patience = MOMENT;
+                    turn.hasten();
                 }
                 answer.value(item).await;
                 turn.mention(&answer.text);

@@ -79,6 +79,7 @@ impl Answer {
             (Code::Unavailable, _) => {
                 "Nothing was done. Try again shortly; if it lasts, tell the person"
             }
+            (Code::TooLarge, _) => "Send or ask for less at a time",
             (Code::Busy, _) => "Wait a little, and try again",
             (Code::Interrupted | Code::Timeout, _) if tool.is_some_and(|it| it.spec.read_only) => {
                 "Try again"
