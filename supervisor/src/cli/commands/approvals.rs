@@ -165,6 +165,7 @@ mod tests {
             id: "1e".into(),
             agent: "coder".into(),
             call: "fs.write".into(),
+            tag: None,
             since: 1.0,
             args: Some(Any(Value::Map(args))),
             upload: Some(sys::ApprovalUpload { bytes: 3 << 20, complete: false }),
