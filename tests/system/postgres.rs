@@ -99,6 +99,10 @@ async fn daemons_share_a_database_through_every_fault() {
     let pid = daemons[0].pid_of("memory").await;
 
     calls_fail_and_name_the_database(&clients[0], &name).await;
+    mentions(daemons[0].run("doctor").await.stdout, &["fault", "cannot use the PostgreSQL"]);
+    let backup = daemons[0].run("backup $T/backup.tar").await;
+    mentions(&backup.stderr, &[&name, "pg_dump"]);
+    backup.ok();
     server.control("start");
     let keeping = daemons[0].operator().await.call(Provider { check: Some(true) }).await.unwrap();
     assert_eq!((&*keeping.provider, keeping.database), ("postgres", Some(name.clone())));

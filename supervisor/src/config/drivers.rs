@@ -8,6 +8,7 @@ use saphyr::Scalar;
 
 use super::agents::check_name;
 use super::field::Field;
+use super::network::check_variable;
 use super::patterns::BuiltInCalls;
 use super::places::Places;
 use super::yaml::Value;
@@ -66,6 +67,9 @@ fn refuse_settings(name: &str, section: &Field) {
         match builtin::settings(name) {
             [] => setting
                 .refuse_key(format!("the built-in `{name}` driver takes no settings; remove this")),
+            known if known.contains(&key) && key.ends_with("_env") => {
+                setting.parse(check_variable);
+            }
             known if known.contains(&key) => {}
             known => setting
                 .refuse_key(format!("unknown setting; {}", suggest(key, known.iter().copied()))),

@@ -80,7 +80,7 @@ fn check_prefix(prefix: &str) -> Result<(), String> {
 }
 
 /// Many tokens would pass for a name, which messages and `config show` would then repeat.
-fn check_variable(name: &str) -> Result<(), String> {
+pub(super) fn check_variable(name: &str) -> Result<(), String> {
     let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let has = |class: fn(&u8) -> bool| name.as_bytes().iter().any(class);

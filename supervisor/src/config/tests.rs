@@ -156,11 +156,19 @@ fn refuses_what_it_would_not_enforce() {
 
 #[test]
 fn a_built_in_driver_takes_settings_only_with_a_command() {
-    let message = read("drivers: {memory: {settings: {x: 1}}}").unwrap_err().to_string();
-    let cause = "the built-in `memory` driver takes no settings; remove this";
-    assert_eq!(message, format!("{FILE}:1:31: drivers.memory.settings.x: {cause}"));
+    let message = read("drivers: {timer:  {settings: {x: 1}}}").unwrap_err().to_string();
+    let cause = "the built-in `timer` driver takes no settings; remove this";
+    assert_eq!(message, format!("{FILE}:1:31: drivers.timer.settings.x: {cause}"));
     read("drivers: {memory: {settings: {}}}").unwrap();
     read("drivers: {memory: {command: [patched], settings: {x: 1}}}").unwrap();
+}
+
+#[test]
+fn a_url_in_place_of_its_variable_is_refused_and_not_repeated() {
+    read("drivers: {memory: {settings: {postgres_url_env: DATABASE_URL}}}").unwrap();
+    let pasted = read("drivers: {memory: {settings: {postgres_url_env: 'postgres://u:hush@h'}}}");
+    let message = pasted.unwrap_err().to_string();
+    assert!(message.contains("name of an environment") && !message.contains("hush"), "{message}");
 }
 
 #[test]

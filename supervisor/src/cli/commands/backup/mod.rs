@@ -9,6 +9,7 @@ use std::time::UNIX_EPOCH;
 
 use agentsd_runtime::Error;
 use agentsd_runtime::client::{Client, OpenCall};
+use agentsd_runtime::syscalls::memory;
 use agentsd_runtime::syscalls::sys::{self, BackedUp, Backup, BackupEntry, BackupPiece, State};
 use archive::Writer;
 use tokio::runtime::Handle;
@@ -43,6 +44,7 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
     }
     let (client, tally) = (context.operator().await?, Arc::new(watch::Sender::default()));
     check_drivers(&client, args.force).await?;
+    let database = database_of_memory(&client).await;
     let doing = || match *tally.borrow() {
         Tally { files: 0, .. } => "the daemon is copying its state".to_owned(),
         Tally { bytes, bytes_left, .. } => {
@@ -58,6 +60,9 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
 
     for path in saved.await?.left_out {
         warn(&format!("left out {path}, which is neither a plain file nor a folder"));
+    }
+    if let Some(database) = database {
+        warn(&format!("left out memory, which is in PostgreSQL; back up {database} with pg_dump"));
     }
     let Some(file) = file else { return Ok(()) };
     let Tally { files, bytes, .. } = *tally.borrow();
@@ -82,6 +87,13 @@ async fn check_drivers(client: &Client, force: bool) -> Outcome {
          file to save the state as it is",
         lines.join("\n")
     )))
+}
+
+/// Nothing, too, if memory is not running, and so cannot say.
+async fn database_of_memory(client: &Client) -> Option<String> {
+    let report: sys::Report = query(client, sys::Status {}).await.ok()?.decode().ok()?;
+    report.drivers.iter().find(|it| it.name == memory::FAMILY && it.state == State::Running)?;
+    client.call(memory::Provider::default()).await.ok()?.database
 }
 
 fn warn(text: &str) {

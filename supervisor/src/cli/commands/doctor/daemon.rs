@@ -1,11 +1,14 @@
 //! Checks of the daemon that runs.
 
-use agentsd_runtime::syscalls::sys::{DriverStatus, State};
+use agentsd_runtime::syscalls::memory::{self, Keeping, Provider};
+use agentsd_runtime::syscalls::sys::{DriverStatus, Report, State};
 use agentsd_runtime::wire::OPERATOR;
+use agentsd_runtime::{Code, Result};
 
 use super::{Facts, Finding, fault, fine, warning};
 use crate::cli::commands::restore::is_served;
-use crate::cli::failure::{Exit, Failure};
+use crate::cli::context::Context;
+use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::human;
 use crate::confine::offer::GAP;
 use crate::daemon::VERSION;
@@ -30,6 +33,24 @@ pub fn daemon(facts: &Facts) -> Vec<Finding> {
 
 pub fn drivers(facts: &Facts) -> Vec<Finding> {
     facts.report.iter().flat_map(|report| &report.drivers).flat_map(driver).collect()
+}
+
+pub async fn ask_memory(report: &Outcome<Report>, context: &Context) -> Option<Result<Keeping>> {
+    let mut drivers = report.iter().flat_map(|report| &report.drivers);
+    drivers.find(|driver| driver.name == memory::FAMILY && driver.state == State::Running)?;
+    Some(context.operator().await.ok()?.call(Provider { check: Some(true) }).await)
+}
+
+pub fn database(facts: &Facts) -> Vec<Finding> {
+    match &facts.keeping {
+        Some(Ok(Keeping { database: Some(name), .. })) => {
+            vec![fine(format!("memory is in {name}"))]
+        }
+        Some(Err(error)) if error.code != Code::UnknownCall => {
+            vec![fault(&error.message, "mend the server, or the URL in the daemon's environment")]
+        }
+        _ => Vec::new(),
+    }
 }
 
 fn unreachable(facts: &Facts, Failure { exit, message }: &Failure) -> Finding {

@@ -11,6 +11,7 @@ mod machine;
 use std::path::PathBuf;
 
 use agentsd_runtime::home::Home;
+use agentsd_runtime::syscalls::memory::Keeping;
 use agentsd_runtime::syscalls::sys::{self, Report};
 
 use crate::cli::context::{Context, query};
@@ -42,6 +43,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("descriptors", machine::descriptors),
     ("daemon", daemon::daemon),
     ("drivers", daemon::drivers),
+    ("database", daemon::database),
 ];
 
 #[derive(clap::Args)]
@@ -57,6 +59,8 @@ struct Facts {
     home: Home,
     config: Result<Config, ConfigError>,
     report: Outcome<Report>,
+    /// Where the running memory driver keeps its keys, or why it cannot reach them.
+    keeping: Option<agentsd_runtime::Result<Keeping>>,
 }
 
 struct Finding {
@@ -77,7 +81,10 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
     let home = context.home()?;
     let ask = async { Ok(query(&context.operator().await?, sys::Status {}).await?.decode()?) };
     let report = progress::during("asking the daemon", ask).await;
-    let facts = Facts { config: config::load(&home, args.config.as_deref()), home, report };
+    let keeping =
+        progress::during("asking the database", daemon::ask_memory(&report, context)).await;
+    let facts =
+        Facts { config: config::load(&home, args.config.as_deref()), home, report, keeping };
 
     let (mut table, mut has_fault) = (Table::without_headings(), false);
     for (name, check) in CHECKS {
