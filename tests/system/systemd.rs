@@ -273,6 +273,30 @@ async fn a_user_has_a_service_of_their_own() {
 }
 
 #[tokio::test]
+async fn a_users_service_reaches_a_desktop_that_starts_after_it() {
+    if !agentsd_tests::desktop::has(&["Xvfb", "tesseract"]) {
+        return;
+    }
+    let Some(machine) = Machine::boot().await else { return };
+    let log_in = "useradd -U -m -u 4242 ada; install -D ~/.cargo/bin/agentsd /home/ada/bin/agentsd
+                  loginctl enable-linger ada; systemctl start user@4242; mkdir -m1777 -p /tmp/.X11-unix";
+    machine.sh(log_in).await.ok();
+    let profile = ["PATH=/home/ada/bin:/usr/bin:/bin", "XDG_RUNTIME_DIR=/run/user/4242"];
+    let sh = async |script| machine.sh_as("ada", script, &profile).await;
+    sh("agentsd service install --user
+        echo 'agents: {default: {allow: [hid.*]}}' >~/.config/agentsd/agentsd.yaml
+        echo DISPLAY=:7 >>~/.config/agentsd/environment; systemctl --user restart agentsd")
+    .await
+    .ok();
+    mentions(sh("agentsd call hid.keyboard key=a").await.stderr, &["no X server answers at `:7`"]);
+    sh("Xvfb :7 -displayfd 1 -noreset -screen 0 64x64x24 >~/ready 2>/dev/null &
+        until [ -s ~/ready ]; do sleep 0.05; done; agentsd call hid.keyboard key=a")
+    .await
+    .ok();
+    assert_eq!(sh("agentsd call hid.ocr").await.json()["text"], "");
+}
+
+#[tokio::test]
 async fn show_needs_neither_root_nor_systemd() {
     let site = Site::empty();
     mentions(site.run("service show").await.exits(2), &["AGENTSD_HOME"]);

@@ -13,7 +13,7 @@ use super::world::{AGENTS, World};
 pub type Fault = (&'static str, fn(&mut World) -> bool);
 
 /// Each says whether it found something to strike.
-pub const FAULTS: [Fault; 20] = [
+pub const FAULTS: [Fault; 21] = [
     ("kill from outside", |world| world.end_a_process(Ending::Signal(SIGKILL))),
     ("exit", |world| world.end_a_process(Ending::Code(1))),
     ("segfault", |world| world.end_a_process(Ending::Signal(SIGSEGV))),
@@ -84,6 +84,13 @@ pub const FAULTS: [Fault; 20] = [
         let (machinery, roll) = (&mut world.machinery, world.dice.u8(..5));
         (machinery.is_broken, machinery.lacks_capability) = (roll == 0, roll == 1);
         roll < 2
+    }),
+    ("device gone or renewed", |world| {
+        let Some(process) = world.any_process() else { return false };
+        let gone = Event::Absent { process, reason: "simulated".into() };
+        let event = if world.dice.bool() { gone } else { Event::Outdated { process } };
+        world.feed(event);
+        true
     }),
     ("daemon suspended", World::suspend),
 ];
