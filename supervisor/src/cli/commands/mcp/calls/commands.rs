@@ -45,6 +45,7 @@ pub async fn run(job: &mut Job, turn: &mut Turn<'_>, around: &Surroundings<'_>) 
     let answer = transcript.show(job.pid.filter(|_| around.catalog.allows(proc::Stdout::NAME)));
     Ok(match ending {
         Some(Ok(result)) => answer.noting(in_words(result.decode()?)),
+        Some(Err(error)) if answer.text.is_empty() => return Err(error),
         Some(Err(error)) => answer.failing(&error, Some(&job.tool)),
         None => answer.going_on(),
     })
