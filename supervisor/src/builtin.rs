@@ -25,7 +25,7 @@ static DRIVERS: [(&str, DriverMain, Reach); 9] = [
 
 const AUDIO: Reach = Reach { servers: &[Server::Sound], ..Reach::NOTHING };
 
-const DISPLAY: Reach = Reach { servers: &[Server::SessionBus], ..Reach::STATE_FOLDER };
+const DISPLAY: Reach = Reach { servers: &[Server::SessionBus], ..Reach::NOTHING };
 
 /// Landlock cannot follow grants that change, so the driver itself keeps each call inside one.
 const FS: Reach = Reach {
@@ -47,7 +47,7 @@ const HID: Reach = Reach {
     ..Reach::NOTHING
 };
 
-const INPUT: Reach = Reach { servers: &[Server::X11, Server::Wayland], ..Reach::STATE_FOLDER };
+const INPUT: Reach = Reach { servers: &[Server::X11, Server::Wayland], ..Reach::NOTHING };
 
 const MEMORY: Reach = Reach::STATE_FOLDER;
 
