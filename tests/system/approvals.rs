@@ -227,9 +227,14 @@ async fn calls_that_feed_one_thing_keep_their_order_and_others_pass() {
     calls.pop().unwrap().finish().await.unwrap();
     fails(client.call(read("log")).await, Code::NotFound);
     allow(&daemon, &one).await.unwrap();
+    calls.remove(0).finish().await.unwrap();
+    assert_eq!(daemon.read("workspaces/default/log"), "1");
     daemon.operator().await.call(sys::Deny { id: two.id }).await.unwrap();
+    calls.pop().unwrap().finish().await.unwrap();
     rename.finish().await.unwrap();
-    assert_eq!(daemon.read("workspaces/default/done"), "13");
+    // The last two are let go together, and the driver keeps only appends in order.
+    let [done, log] = ["done", "log"].map(|name| daemon.read(format!("workspaces/default/{name}")));
+    assert_eq!(done + &log, "13");
 }
 
 #[tokio::test]

@@ -63,8 +63,8 @@ async fn each_driver_has_only_its_own_files() {
             _ => prober.cannot(&others).await,
         }
         match name {
-            "audio" | "hid" | "network" | "proc" => prober.cannot(&[&own]).await,
-            _ => prober.can(&[&own]).await,
+            "fs" | "memory" | "timer" => prober.can(&[&own]).await,
+            _ => prober.cannot(&[&own]).await,
         }
         match name {
             "fs" | "network" => prober.can(&["read $T/ca.pem", "read /proc/net/dev"]).await,
