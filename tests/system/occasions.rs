@@ -14,9 +14,9 @@ async fn invite(
 ) -> Result<(OpenCall<sys::Occasion>, Client)> {
     let operator = site.home().endpoint_of(OPERATOR)?;
     let (grant, memory_scope) = (site.expand(grant), Some("ours".into()));
-    let args = sys::Occasion { agent: agent.into(), grant, memory_scope, candidate: None };
+    let args = sys::Occasion { agent: agent.into(), grant, memory_scope, ..Default::default() };
     let mut call = Client::connect(operator.clone()).await?.open(args).await?;
-    let token = call.next().await?.map(|admitted| admitted.token);
+    let token = call.next().await?.and_then(|news| news.token);
     Ok((call, Client::connect(Endpoint { agent: agent.into(), token, ..operator }).await?))
 }
 
@@ -78,7 +78,7 @@ async fn a_daemon_on_demand_stays_for_a_timer_and_then_stops() {
         std::fs::read_link(site.path("state/pid")).unwrap().to_str().unwrap().parse().unwrap();
 
     let (call, guest) = invite(&site, "guest", "{allow: [timer.*]}").await.unwrap();
-    let timer = guest.by_name("timer.once", json!({"delay": 30, "callback": "c"})).await.unwrap();
+    let timer = guest.by_name("timer.once", json!({"delay": 120, "callback": "c"})).await.unwrap();
     drop((call, guest));
     let looks = || {
         let files = std::fs::read_dir(site.path("state/audit")).unwrap();
@@ -95,4 +95,29 @@ async fn a_daemon_on_demand_stays_for_a_timer_and_then_stops() {
     drop((call, guest));
     process::until_gone(pid).await;
     assert!(!site.home().socket.exists());
+}
+
+#[tokio::test]
+async fn two_commands_at_once_start_one_daemon_which_outlives_them() {
+    let site = Site::empty();
+    let profile = "{kgent: {schema_version: 1}, profile: {id: a, role: b},\n\
+                   model: {provider: c, name: d, base_url: 'http://127.0.0.1:1', api_key_env: KEY}}";
+    site.write("kgent.yaml", profile);
+    let start = || {
+        let mut command = site.command("--home home run --prompt x -- /bin/true");
+        command.env_clear().envs([("KEY", "sk-0123456789"), ("AGENTSD_STOP_WHEN_IDLE", "1m")]);
+        Running::spawn(command).finish()
+    };
+    site.write("home/agentsd.yaml", "agnets: {}");
+    mentions(start().await.exits(1), &["daemon: cannot start a daemon", "did you mean `agents`"]);
+    assert!(!site.path("runs").exists());
+
+    site.write("home/agentsd.yaml", "");
+    let (first, second) = tokio::join!(start(), start());
+    let pid = std::fs::read_link(site.path("home/state/pid")).unwrap();
+    let variables = site.read(format!("/proc/{}/environ", pid.display()));
+    site.run("--home home stop").await.ok();
+    let said = first.exits(0) + &second.exits(0);
+    assert_eq!(said.matches("started a daemon").count(), 1, "{said}");
+    assert!(variables.contains("AGENTSD_HOME=/") && !variables.contains("sk-0123"));
 }

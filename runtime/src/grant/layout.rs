@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::patterns::Patterns;
-use super::{Grant, LastLink, Mask, trace};
+use super::{Grant, LastLink, Mask, WorkspaceAccess, trace};
 use crate::Result;
 
 /// The programs, libraries and settings that every command and driver may read.
@@ -33,6 +33,7 @@ pub struct Exceptions {
 pub struct Layout {
     /// Where the workspace leads, whether or not that is among the roots.
     pub workspace: Option<PathBuf>,
+    pub workspace_access: WorkspaceAccess,
     /// The outermost first.
     pub roots: Vec<Root>,
     pub hide: Mask,
@@ -92,9 +93,16 @@ impl Layout {
             .iter()
             .map(|root| &*root.path)
             .filter(|root| to_change && writable.iter().any(|other| overlaps(root, &other.path)));
-        let workspace = found.first().filter(|_| grant.workspace.is_absolute());
+        let workspace = match grant.workspace_access {
+            _ if !grant.workspace.is_absolute() => None,
+            WorkspaceAccess::Write | WorkspaceAccess::Full => {
+                found.first().map(|it| it.path.clone())
+            }
+            _ => Some(locate(&grant.workspace, LastLink::Follow).path),
+        };
         Self {
-            workspace: workspace.map(|root| root.path.clone()),
+            workspace,
+            workspace_access: grant.workspace_access,
             roots,
             hide: Mask::lay(&exceptions.hide, found.iter().map(|root| &*root.path)),
             protect: Mask::lay(&exceptions.protect, changeable),

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use layout::{Exceptions, Layout, Root, SYSTEM_FOLDERS};
 pub use mask::{Mask, Rule};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use trace::{LastLink, Trace, trace};
 
@@ -25,6 +26,9 @@ use crate::FilePath;
 pub struct Grant {
     /// Readable and writable. Relative paths in calls start here.
     pub workspace: FilePath,
+    /// Narrows that, for a run.
+    #[serde(skip_serializing_if = "WorkspaceAccess::is_full")]
+    pub workspace_access: WorkspaceAccess,
     /// Further readable roots, absolute.
     pub read: Vec<FilePath>,
     /// Further readable and writable roots, absolute.
@@ -51,6 +55,27 @@ pub struct Grant {
     pub sandbox: bool,
     /// The daemon's own configuration, state and socket, which no root covers.
     pub reserved: Vec<FilePath>,
+}
+
+/// How far an agent reaches into its workspace. Each includes those before it.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[schemars(description = "")]
+pub enum WorkspaceAccess {
+    None,
+    Read,
+    // Its commands can remove and rename nothing. For its calls, that is up to `deny`.
+    Write,
+    #[default]
+    Full,
+}
+
+impl WorkspaceAccess {
+    fn is_full(&self) -> bool {
+        *self == Self::Full
+    }
 }
 
 /// A header that the network driver adds to each request for one host.
@@ -82,6 +107,7 @@ impl Default for Grant {
     fn default() -> Self {
         Self {
             workspace: FilePath::default(),
+            workspace_access: WorkspaceAccess::Full,
             read: Vec::new(),
             write: Vec::new(),
             hide: Vec::new(),
@@ -101,12 +127,15 @@ impl Default for Grant {
 
 impl Grant {
     pub fn writable_roots(&self) -> impl Iterator<Item = &Path> {
-        let roots = std::iter::once(&self.workspace).chain(&self.write);
+        let workspace =
+            (self.workspace_access >= WorkspaceAccess::Write).then_some(&self.workspace);
+        let roots = workspace.into_iter().chain(&self.write);
         roots.map(|root| &**root).filter(|root| root.is_absolute())
     }
 
     pub fn readable_roots(&self) -> impl Iterator<Item = &Path> {
-        self.writable_roots().chain(self.read.iter().map(|root| &**root))
+        let workspace = (self.workspace_access == WorkspaceAccess::Read).then_some(&self.workspace);
+        self.writable_roots().chain(workspace.into_iter().chain(&self.read).map(|root| &**root))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::Empty;
+use crate::grant::WorkspaceAccess;
 use crate::wire::CallSpec;
 use crate::{Any, Data, FilePath};
 
@@ -33,7 +34,9 @@ syscalls! {
     /// Give an agent a new token. Sessions on the old one end.
     rotate_token(RotateToken) -> Empty [small, subject("agent")];
     /// Make an agent that lasts as long as this call. Its sessions and commands end with it.
-    occasion(Occasion) -> Empty, items Admitted [long, subject("agent")];
+    occasion(Occasion) -> Empty, items OccasionNews [long, subject("agent")];
+    /// End such an agent. Its `sys.occasion` succeeds, after the last of its audit lines.
+    dismiss(Dismiss) -> Empty [small, subject("agent")];
     /// Read what the supervisor and the drivers have logged.
     logs(Logs) -> Empty, items LogLine [repeatable, long];
     /// Read what has happened to the daemon and its drivers.
@@ -103,6 +106,15 @@ arguments! {
         pub memory_scope: Option<String>,
         /// Stage its changes to memory under this id, where it alone sees them.
         pub candidate: Option<String>,
+        /// How far it reaches into its workspace. With `write`, its commands can remove nothing.
+        /// Default: `full`.
+        pub workspace_access: Option<WorkspaceAccess>,
+        /// Send its audit lines as items too.
+        pub audit: Option<bool>,
+    }
+
+    pub struct Dismiss {
+        pub agent: String,
     }
 
     pub struct Approvals {
@@ -177,9 +189,18 @@ results! {
         pub ask: Vec<String>,
     }
 
-    pub struct Admitted {
+    /// The first has `token`, `reserved` and `workspaces`, and the others `audit` and `lost`.
+    #[serde(default)]
+    pub struct OccasionNews {
         /// It is kept nowhere else.
-        pub token: String,
+        pub token: Option<String>,
+        /// The daemon's own files, which no grant covers.
+        pub reserved: Vec<FilePath>,
+        /// Those of the configured agents.
+        pub workspaces: Vec<FilePath>,
+        pub audit: Vec<AuditLine>,
+        /// How many lines were dropped, since the caller was too far behind.
+        pub lost: u64,
     }
 
     pub struct Calls {

@@ -1,16 +1,18 @@
 //! Agents that are in no configuration: each lasts as long as the operator's `sys.occasion` does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use agentsd_runtime::grant::WorkspaceAccess;
 use agentsd_runtime::syscalls::{Syscall, sys, timer};
-use agentsd_runtime::{Error, Result, text};
-use tokio::sync::watch;
+use agentsd_runtime::{Error, FilePath, Result, text};
+use tokio::sync::{Notify, watch};
 
 use super::bus::Enrolment;
 use super::host::state::TOKEN_BYTES;
 use super::host::{blocking, random_hex};
 use super::kernel::Kernel;
+use super::session::Tap;
 use crate::config::{self, AgentConfig, Decision};
 
 /// The most at one time, and the most that are remembered for their timers.
@@ -19,7 +21,8 @@ const LONGEST_ID: usize = 128;
 
 #[derive(Default)]
 pub struct Occasions {
-    present: Mutex<BTreeSet<String>>,
+    /// Each with what tells its call to end it.
+    present: Mutex<BTreeMap<String, Arc<Notify>>>,
     /// Those, present or past, that were allowed to set timers.
     with_timers: Mutex<BTreeSet<String>>,
     is_closed: watch::Sender<bool>,
@@ -30,11 +33,19 @@ pub struct Guest {
     kernel: Arc<Kernel>,
     name: String,
     pub token: String,
+    pub reserved: Vec<FilePath>,
+    pub dismissed: Arc<Notify>,
 }
 
 impl Occasions {
     pub fn has(&self, name: &str) -> bool {
-        lock(&self.present).contains(name)
+        lock(&self.present).contains_key(name)
+    }
+
+    pub fn dismiss(&self, name: &str) -> Result<()> {
+        lock(&self.present).get(name).map(|dismissed| dismissed.notify_one()).ok_or_else(|| {
+            Error::not_found(format!("no occasion has an agent {}", text::quote(name)))
+        })
     }
 
     pub fn with_timers(&self) -> BTreeSet<String> {
@@ -52,23 +63,26 @@ impl Occasions {
 }
 
 impl Guest {
-    pub async fn invite(kernel: &Arc<Kernel>, args: sys::Occasion) -> Result<Self> {
-        let sys::Occasion { agent: name, grant, memory_scope, candidate } = args;
+    pub async fn invite(kernel: &Arc<Kernel>, args: sys::Occasion, tap: Tap) -> Result<Self> {
+        let sys::Occasion { agent: name, grant, memory_scope, candidate, workspace_access, .. } =
+            args;
         for (key, id) in [("memory_scope", &memory_scope), ("candidate", &candidate)] {
             if id.as_ref().is_some_and(|id| !(1..=LONGEST_ID).contains(&id.len())) {
                 return Err(Error::invalid(format!("`{key}` must have 1 to {LONGEST_ID} bytes")));
             }
         }
+        let access = workspace_access.unwrap_or_default();
         let (owner, agent) = (kernel.clone(), name.clone());
-        let mut config = blocking(move || resolve(&owner, &agent, &grant)).await??;
+        let mut config = blocking(move || resolve(&owner, &agent, &grant, access)).await??;
         (config.grant.memory_scope, config.grant.candidate) = (memory_scope, candidate);
+        config.grant.workspace_access = access;
         let is_denied = |call| {
             matches!(config.whitelist.decide(call), Decision::Denied { .. } | Decision::NotListed)
         };
         let sets_timers = !(is_denied(timer::Once::NAME) && is_denied(timer::Cron::NAME));
 
         let _one_at_a_time = kernel.changing.lock().await;
-        let guest = Self::admit(kernel, name, config)?;
+        let guest = Self::admit(kernel, name, config, tap)?;
         let mut with_timers = lock(&kernel.occasions.with_timers);
         if sets_timers && with_timers.len() < MOST {
             with_timers.insert(guest.name.clone());
@@ -77,21 +91,28 @@ impl Guest {
     }
 
     /// Call this with `kernel.changing` held.
-    pub fn admit(kernel: &Arc<Kernel>, name: String, config: AgentConfig) -> Result<Self> {
+    pub fn admit(
+        kernel: &Arc<Kernel>,
+        name: String,
+        config: AgentConfig,
+        tap: Tap,
+    ) -> Result<Self> {
         let token = random_hex(TOKEN_BYTES)
             .map_err(|cause| Error::from_io("cannot make a token", cause))?;
         let mut present = lock(&kernel.occasions.present);
         if present.len() >= MOST {
             return Err(Error::busy(format!("there are {MOST} occasions already; end one")));
         }
-        if kernel.config().agents.contains_key(&name) || !present.insert(name.clone()) {
+        if kernel.config().agents.contains_key(&name) || present.contains_key(&name) {
             let name = text::quote(&name);
             return Err(Error::exists(format!("there is an agent {name}; pick another name")));
         }
+        let dismissed = present.entry(name.clone()).or_default().clone();
+        let reserved = config.grant.reserved.clone();
         kernel.launcher.keepers.admit(&name);
         let (agent, enrolment) = (name.clone(), Enrolment { config, token: token.clone() });
-        kernel.services.bus.tell(|directory| directory.admit(agent, enrolment));
-        Ok(Self { kernel: kernel.clone(), name, token })
+        kernel.services.bus.tell(|directory| directory.admit(agent, enrolment, tap));
+        Ok(Self { kernel: kernel.clone(), name, token, reserved, dismissed })
     }
 }
 
@@ -105,10 +126,18 @@ impl Drop for Guest {
 }
 
 /// Blocks.
-fn resolve(kernel: &Kernel, name: &str, grant: &str) -> Result<AgentConfig> {
+fn resolve(
+    kernel: &Kernel,
+    name: &str,
+    grant: &str,
+    access: WorkspaceAccess,
+) -> Result<AgentConfig> {
     let agent = config::agent_for_occasion(name, grant, &kernel.config(), &kernel.state.home);
     let agent = agent.map_err(Error::invalid)?;
     let workspace = &*agent.grant.workspace;
+    if access == WorkspaceAccess::None {
+        return Ok(agent);
+    }
     std::fs::create_dir_all(workspace).map_err(|cause| {
         Error::from_io(format_args!("the daemon cannot use {}", workspace.display()), cause)
     })?;

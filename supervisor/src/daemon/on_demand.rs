@@ -11,6 +11,7 @@ use anyhow::Context;
 
 use super::kernel::Kernel;
 use super::occasions::Guest;
+use super::session::Tap;
 use crate::config::{AgentConfig, Decision, Whitelist, parse_duration};
 
 /// Holds that while, as a duration.
@@ -82,7 +83,9 @@ async fn has_timers(kernel: &Arc<Kernel>) -> bool {
     for agent in kernel.occasions.with_timers() {
         let whitelist = Whitelist::new(&[timer::List::NAME], &[], &[]);
         let config = AgentConfig { whitelist, ..AgentConfig::default() };
-        let Ok(guest) = Guest::admit(kernel, agent.clone(), config) else { continue };
+        let Ok(guest) = Guest::admit(kernel, agent.clone(), config, Tap::default()) else {
+            continue;
+        };
         let (socket, token) = (kernel.state.home.socket.clone(), Some(guest.token.clone()));
         if lists_a_timer(Endpoint { socket, agent, token }).await == Ok(true) {
             return true;

@@ -57,6 +57,7 @@ pub struct Command {
 
 struct Prepared {
     cgroup: Option<OwnedFd>,
+    doors: Option<OwnedFd>,
     proxy: Option<Proxy>,
 }
 
@@ -67,8 +68,9 @@ impl Command {
     pub fn prepare(mut brief: Brief, descriptors: Vec<OwnedFd>) -> Self {
         let mut descriptors = descriptors.into_iter();
         let cgroup = brief.cgroup.and_then(|_| descriptors.next());
+        let doors = brief.has_doors.then(|| descriptors.next()).flatten();
         let proxy = descriptors.next().map(|session| Proxy::start(&brief.grant, session));
-        let prepared = proxy.transpose().map(|proxy| Prepared { cgroup, proxy });
+        let prepared = proxy.transpose().map(|proxy| Prepared { cgroup, doors, proxy });
         if !brief.grant.hosts.is_empty() {
             brief.grant.read.extend(std::env::var_os(CERTIFICATES).map(Into::into));
         }
@@ -250,7 +252,13 @@ impl Command {
         let started = async {
             let prepared = room.and(prepared)?;
             proxy = prepared.proxy;
-            self.start(&launch, prepared.cgroup, proxy.as_ref().map(|it| it.address)).await
+            self.start(
+                &launch,
+                prepared.cgroup,
+                prepared.doors,
+                proxy.as_ref().map(|it| it.address),
+            )
+            .await
         };
         let started = started.await.map_err(|error| match self.timed_out.get() {
             true => Error::timeout(
@@ -283,6 +291,7 @@ impl Command {
         self: &Rc<Self>,
         launch: &Launch,
         cgroup: Option<OwnedFd>,
+        doors: Option<OwnedFd>,
         proxy: Option<SocketAddr>,
     ) -> Result<Reports> {
         let failed = |cause: io::Error| Error::from_io("cannot start the command", cause);
@@ -292,9 +301,9 @@ impl Command {
         let (ours, pipes) = (!launch.pty).then(make_pipes).transpose().map_err(failed)?.unzip();
         let (channel, theirs) = std::os::unix::net::UnixStream::pair().map_err(failed)?;
 
-        let keep = pipes.iter().flatten().chain(&cgroup).map(AsRawFd::as_raw_fd);
+        let keep = pipes.iter().flatten().chain(&cgroup).chain(&doors).map(AsRawFd::as_raw_fd);
         let keep: Vec<_> = keep.chain([theirs.as_raw_fd()]).collect();
-        let init = Init { brief, launch, layout, environment, folder, cgroup, pipes };
+        let init = Init { brief, launch, layout, environment, folder, cgroup, doors, pipes };
         let channel = wire::adopt(channel.into()).map_err(failed)?;
         let init = fork(&keep, move || init.live(&theirs).is_ok()).map_err(failed)?;
         let (reading, writing) = channel.into_split();

@@ -45,6 +45,8 @@ pub struct Init<'a> {
     pub environment: &'a Environment,
     pub folder: &'a Path,
     pub cgroup: Option<OwnedFd>,
+    /// Where to hand over the listeners of the sandbox's doors.
+    pub doors: Option<OwnedFd>,
     /// The command's ends of its pipes, unless it is to have a terminal.
     pub pipes: Option<[OwnedFd; 3]>,
 }
@@ -79,7 +81,7 @@ impl Init<'_> {
     }
 
     fn start(self) -> Result<(Tree, Option<OwnedFd>)> {
-        let Self { brief, launch, layout, environment, folder, cgroup, pipes } = self;
+        let Self { brief, launch, layout, environment, folder, cgroup, doors, pipes } = self;
         let failed = |cause: io::Error| Error::from_io("cannot prepare the command", cause);
         let _ = std::fs::write("/proc/self/oom_score_adj", OOM_SCORE);
         let script = launch.script.as_ref();
@@ -95,6 +97,7 @@ impl Init<'_> {
             let (secrets, scratch_bytes) = (&brief.secrets, brief.grant.limits.memory);
             let plan = Plan { layout, secrets, scratch_bytes, files: &files };
             (sandbox, walls) = Some(Sandbox::build(&plan)?).unzip();
+            doors.map(super::doors::open).transpose().map_err(failed)?;
             path
         } else {
             process::set_child_subreaper(Some(process::getpid()))
@@ -222,7 +225,7 @@ fn open_terminal() -> io::Result<(OwnedFd, [OwnedFd; 3])> {
     Ok((ours, [theirs.try_clone()?, theirs.try_clone()?, theirs]))
 }
 
-fn answer(
+pub fn answer(
     keeper: &UnixStream,
     result: Result<Payload>,
     passed: Option<BorrowedFd<'_>>,

@@ -10,10 +10,13 @@
 //! The grant comes from the daemon and never from the driver. The keeper lasts as long as the daemon
 //! holds its standard input open, and ends the command when that closes.
 //!
+//! For the program of a run, `agentsd run` takes the place of both the daemon and the driver.
+//!
 //! It has **one thread**, because it makes namespaces and forks.
 
 mod command;
 mod descendants;
+pub mod doors;
 mod environment;
 mod fork;
 mod init;
@@ -25,30 +28,44 @@ mod proxy;
 mod serve;
 mod usage;
 
-use std::os::fd::AsFd;
-use std::process::ExitCode;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::{ExitCode, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 
 use agentsd_runtime::wire::limits::DRIVER_FRAME;
 use agentsd_runtime::wire::{self, DescriptorReader, FrameReader};
 use command::Command;
-pub use environment::INHERITED;
+use environment::INHERITED;
 pub use fork::fork;
 use protocol::{Notice, Order};
 use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
+use tokio::process::Child;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::spawn_local;
 
 /// The word on the command line that leads to [`main`].
 pub const WORD: &str = "keeper";
 /// A second word, for the keeper of an agent with `sandbox: off`.
-pub const UNCONFINED: &str = "unconfined";
+const UNCONFINED: &str = "unconfined";
 
 /// How long an ended command is kept for an agent that has yet to ask after it, and after that.
 const KEPT_UNCOLLECTED: Duration = Duration::from_secs(24 * 3600);
 const KEPT_COLLECTED: Duration = Duration::from_secs(600);
+
+/// Starts a keeper, and gives the socket for its orders.
+pub fn spawn(sandbox: bool) -> std::io::Result<(UnixStream, Child)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    let control = wire::adopt(ours.into())?;
+    let mut command = tokio::process::Command::new("/proc/self/exe");
+    command.arg0("agentsd").arg(WORD).args((!sandbox).then_some(UNCONFINED));
+    let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    command.env_clear().envs(inherited).process_group(0);
+    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok((control, command.spawn()?))
+}
 
 pub fn main() -> ExitCode {
     let _ = rustix::thread::set_name(c"agentsd-spare");

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use agentsd_runtime::grant::{LastLink, Layout, SYSTEM_FOLDERS, trace};
+use agentsd_runtime::grant::{LastLink, Layout, SYSTEM_FOLDERS, WorkspaceAccess, trace};
 use agentsd_runtime::syscalls::keeper::Launch;
 use agentsd_runtime::text::quote;
 use agentsd_runtime::{Error, Result};
@@ -68,6 +68,7 @@ pub fn folder(brief: &Brief, layout: &Layout, asked: Option<&Path>) -> Result<Pa
     let name = quote(&asked.unwrap_or(workspace).to_string_lossy());
     let is_shown = layout.root_of(&folder, false).is_some()
         || SYSTEM_FOLDERS.iter().any(|system| folder.starts_with(system))
+        || layout.workspace_access == WorkspaceAccess::None && folder == workspace
         || folder == Path::new("/tmp");
     let is_covered = layout.hide.covering(&folder).is_some()
         || layout.reserved.iter().any(|reserved| folder.starts_with(reserved));

@@ -17,7 +17,8 @@ pub enum Order {
     Serve,
 }
 
-/// Descriptors ride on it: the cgroup's if there is one, then the session's if there are `hosts`.
+/// Descriptors ride on it: the cgroup's if there is one, then the socket for the doors if it has
+/// them, then the session's if there are `hosts`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Brief {
     pub agent: String,
@@ -25,6 +26,8 @@ pub struct Brief {
     /// What to hide in the system folders.
     pub secrets: Vec<FilePath>,
     pub cgroup: Option<Cgroup>,
+    /// Whether the sandbox is to have [doors](super::doors).
+    pub has_doors: bool,
 }
 
 /// Which of the agent's limits its cgroup enforces.

@@ -12,14 +12,18 @@ use rustix::fs::{Access, Mode};
 
 /// Blocks.
 pub fn find(workspaces: &[FilePath]) -> Vec<FilePath> {
+    [in_system_folders(workspaces), in_etc()].concat()
+}
+
+pub fn in_system_folders(workspaces: &[FilePath]) -> Vec<FilePath> {
     let is_shown = |path: &PathBuf| {
         path.ancestors().skip(1).any(|way| SYSTEM_FOLDERS.iter().any(|it| way == *it))
     };
     let workspaces = workspaces.iter().map(|it| trace(Path::new("/"), it, LastLink::Follow).path);
-    workspaces.filter(is_shown).map(FilePath).chain(in_etc()).collect()
+    workspaces.filter(is_shown).map(FilePath).collect()
 }
 
-fn in_etc() -> Vec<FilePath> {
+pub fn in_etc() -> Vec<FilePath> {
     let (mut secrets, mut folders) = (Vec::new(), Vec::from_iter(fs::canonicalize("/etc")));
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use agentsd_runtime::grant::{LastLink, Layout, SYSTEM_FOLDERS, trace};
+use agentsd_runtime::grant::{LastLink, Layout, Root, SYSTEM_FOLDERS, WorkspaceAccess, trace};
 use agentsd_runtime::{Error, Result};
 use rustix::mount::{MountAttrFlags, UnmountFlags};
 
@@ -40,6 +40,8 @@ pub enum Access {
     Read,
     /// Reading and writing what is there, and no more.
     Use,
+    /// Making and writing files, but neither removing nor renaming them.
+    Add,
     Change,
 }
 
@@ -56,10 +58,21 @@ enum Part {
 /// By path, so that a folder comes before what it holds.
 struct Parts(BTreeMap<PathBuf, Part>);
 
-/// The first scratch folder that no root has taken the place of.
+/// The first scratch folder that no root has taken the place of, and in which files can be removed.
 pub fn temporary_folder(layout: &Layout) -> &'static str {
     let is_own = |folder: &&str| layout.roots.iter().all(|root| root.path != Path::new(folder));
-    SCRATCH.into_iter().find(is_own).unwrap_or(HOME)
+    let is_free = |folder: &&str| most_access(layout, folder.as_ref()) == Access::Change;
+    SCRATCH.into_iter().filter(is_own).find(is_free).unwrap_or(HOME)
+}
+
+/// For a writable folder. Landlock's rights add up along a path, so what the workspace is not to
+/// have, no folder above it may.
+fn most_access(layout: &Layout, folder: &Path) -> Access {
+    let holds_workspace = layout.workspace.as_ref().is_some_and(|it| it.starts_with(folder));
+    match layout.workspace_access {
+        WorkspaceAccess::Write if holds_workspace => Access::Add,
+        _ => Access::Change,
+    }
 }
 
 /// Builds the tree and makes it this process's root. Gives its mounts.
@@ -122,19 +135,29 @@ impl Parts {
         add("/", Part::Private(Access::Read));
         add("/proc", Part::Processes);
         add("/dev/pts", Part::Terminals);
-        SCRATCH.iter().for_each(|path| _ = add(path, Part::Private(Access::Change)));
+        SCRATCH
+            .iter()
+            .for_each(|path| _ = add(path, Part::Private(most_access(layout, path.as_ref()))));
         DEVICES.iter().for_each(|path| _ = add(path, Part::Host(Access::Use)));
         DEVICE_LINKS.iter().for_each(|(path, to)| _ = add(path, Part::Link(to.into())));
         if layout.root_of(Path::new("/"), false).is_some() {
             EMPTIED.iter().for_each(|path| _ = add(path, Part::Private(Access::Read)));
         }
 
+        if let (WorkspaceAccess::None, Some(workspace)) =
+            (layout.workspace_access, &layout.workspace)
+        {
+            parts.show(workspace, Part::Private(Access::Read));
+        }
+
         let system = SYSTEM_FOLDERS.map(|it| trace(Path::new("/"), it.as_ref(), LastLink::Follow));
         let system = system.iter().map(|folder| (&folder.path, Access::Read, &folder.links));
         let granted = layout.roots.iter().filter(|root| !root.path.starts_with("/proc"));
-        let access = |writable| if writable { Access::Change } else { Access::Read };
+        let access = |root: &Root| {
+            if root.writable { most_access(layout, &root.path) } else { Access::Read }
+        };
         let mut shown: Vec<_> =
-            system.chain(granted.map(|it| (&it.path, access(it.writable), &it.links))).collect();
+            system.chain(granted.map(|it| (&it.path, access(it), &it.links))).collect();
         shown.sort_by_key(|&(path, ..)| path);
         for &(path, access, _) in &shown {
             parts.show(path, Part::Host(access));
@@ -153,7 +176,7 @@ impl Parts {
             (Some((_, Part::Host(has))), Part::Host(needs)) if has >= needs => return,
             (Some((_, Part::Host(_))), Part::Link(_)) => return,
             // A write to a folder on the way would succeed, and then be lost with the command.
-            (Some((scratch, Part::Private(Access::Change))), _) => {
+            (Some((scratch, Part::Private(Access::Add | Access::Change))), _) => {
                 let way = path.ancestors().skip(1).find(|way| way.parent() == Some(scratch));
                 self.0.extend(way.map(|way| (way.to_owned(), Part::Private(Access::Read))));
             }
@@ -195,7 +218,7 @@ fn mirror(path: &Path, access: Access) -> io::Result<Option<(Mount, bool)>> {
     let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID;
     flags.set(NO_DEVICES, !path.starts_with("/dev"));
     // A device can be written through a read-only mount, but its mode cannot be changed.
-    flags.set(READ_ONLY, access != Access::Change);
+    flags.set(READ_ONLY, access < Access::Add);
     let mount = spot.mirror()?;
     mount.restrict(flags, Depth::WithSubmounts)?;
     Ok(Some((mount, spot.is_folder()?)))

@@ -58,6 +58,9 @@ fn rules(reach: &[(Mount, Access)]) -> Result<Option<RulesetCreated>, RulesetErr
         let allowed = match access {
             Access::Read => AccessFs::from_read(LANDLOCK),
             Access::Use => AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev,
+            Access::Add => {
+                AccessFs::from_all(LANDLOCK) & !(AccessFs::RemoveFile | AccessFs::RemoveDir)
+            }
             Access::Change => AccessFs::from_all(LANDLOCK),
         };
         Ok::<_, RulesetError>(PathBeneath::new(mount, allowed))

@@ -1174,12 +1174,40 @@ class SysReloadResult(Record):
     """What changed, in words."""
 
 
+class SysOccasionAudit(Record):
+    """Part of `SysOccasionItem`."""
+
+    __slots__ = ()
+    time: float
+    """When the call ended."""
+    agent: str
+    call: str
+    """The call's name, or `hello` for a connection that was refused."""
+    outcome: str
+    """`ok`, or the error's code."""
+    subject: str | None
+    """The path, key or label that the call named. Never contents."""
+
+
 class SysOccasionItem(Record):
     """An item of `sys.occasion`."""
 
     __slots__ = ()
-    token: str
+    token: str | None
     """It is kept nowhere else."""
+    reserved: list[str]
+    """The daemon's own files, which no grant covers."""
+    workspaces: list[str]
+    """Those of the configured agents."""
+    audit: list[SysOccasionAudit]
+    lost: int
+    """How many lines were dropped, since the caller was too far behind."""
+
+    _conversions = {
+        "reserved": each(path_from_wire),
+        "workspaces": each(path_from_wire),
+        "audit": each(SysOccasionAudit._of),
+    }
 
 
 class SysLogsItem(Record):

@@ -12,13 +12,15 @@
 mod summons;
 mod terms;
 
+use std::time::Duration;
+
 use agentsd_runtime::client::{Client, Endpoint, OpenCall};
 use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::{Code, Error};
-use futures_util::FutureExt;
 pub use summons::Summons;
-pub use terms::Terms;
+pub use terms::{Terms, Witness};
 use tokio::sync::Mutex;
+use tokio::task::JoinSet;
 
 use super::context::Context;
 use super::failure::{Exit, Failure, Outcome};
@@ -27,6 +29,8 @@ use super::failure::{Exit, Failure, Outcome};
 const NAMESAKES: usize = 256;
 /// A daemon may stop for idleness just as it is found.
 const TRIES: usize = 3;
+/// A frozen daemon must not keep the command from ending.
+const LAST_LINES: Duration = Duration::from_secs(10);
 
 /// Dropping this, or the end of the process, ends the agent with its sessions and commands.
 pub struct Occasion {
@@ -37,7 +41,11 @@ pub struct Occasion {
 
 /// The grant, as one daemon has given it.
 struct Hold {
-    call: OpenCall<sys::Occasion>,
+    operator: Client,
+    /// One task, which holds the call and ends as that does.
+    call: JoinSet<Result<(), Error>>,
+    is_dismissed: bool,
+    welcome: sys::OccasionNews,
     endpoint: Endpoint,
     client: Option<Client>,
 }
@@ -78,15 +86,30 @@ impl Occasion {
         Ok(hold.endpoint.clone())
     }
 
-    /// Ends the grant, and waits until the daemon has.
+    /// What the daemon said as it gave the grant.
+    pub async fn welcome(&self) -> sys::OccasionNews {
+        self.hold.lock().await.welcome.clone()
+    }
+
+    /// Ends the grant, and waits until the daemon has, and the witness has had the last lines.
     pub async fn end(self) {
-        let Hold { call, .. } = self.hold.into_inner();
-        call.cancel();
-        let _ = call.finish().await;
+        let Hold { operator, mut call, endpoint, client, .. } = self.hold.into_inner();
+        drop(client);
+        let ended = async {
+            if !operator.is_lost() && !call.is_empty() {
+                let _ = operator.call(sys::Dismiss { agent: endpoint.agent }).await;
+            }
+            call.join_next().await
+        };
+        let _ = tokio::time::timeout(LAST_LINES, ended).await;
     }
 
     async fn renew_if_lost(&self, hold: &mut Hold) -> Outcome {
-        if hold.call.next().now_or_never().is_some() {
+        hold.is_dismissed |= matches!(hold.call.try_join_next(), Some(Ok(Ok(()))));
+        if hold.is_dismissed {
+            return Err(Failure::new(Exit::NotPermitted, "the operator has ended this grant"));
+        }
+        if hold.call.is_empty() || hold.operator.is_lost() {
             *hold = Hold::take(&self.summons, &self.terms, Some(&hold.endpoint.agent)).await?;
         }
         Ok(())
@@ -100,9 +123,18 @@ impl Hold {
             let (home, operator) = summons.operator().await?;
             tries_left -= 1;
             let error = match ask(&operator, terms, former_name).await {
-                Ok((call, agent, token)) => {
-                    let endpoint = Endpoint { socket: home.socket, agent, token: Some(token) };
-                    return Ok(Self { call, endpoint, client: None });
+                Ok((call, agent, mut welcome)) => {
+                    let endpoint =
+                        Endpoint { socket: home.socket, agent, token: welcome.token.take() };
+                    let call = JoinSet::from_iter([listen(call, terms.witness.clone())]);
+                    return Ok(Self {
+                        operator,
+                        call,
+                        is_dismissed: false,
+                        welcome,
+                        endpoint,
+                        client: None,
+                    });
                 }
                 Err(error) => error,
             };
@@ -121,13 +153,22 @@ impl Hold {
     }
 }
 
-/// The open call, the first name that was free, and its token.
+async fn listen(mut call: OpenCall<sys::Occasion>, witness: Option<Witness>) -> Result<(), Error> {
+    while let Some(news) = call.next().await? {
+        if let Some(witness) = &witness {
+            witness(news.audit, news.lost);
+        }
+    }
+    Ok(())
+}
+
+/// The open call, the first name that was free, and the first item.
 async fn ask(
     operator: &Client,
     terms: &Terms,
     former_name: Option<&str>,
-) -> Result<(OpenCall<sys::Occasion>, String, String), Error> {
-    let Terms { name, grant, memory_scope, candidate } = terms;
+) -> Result<(OpenCall<sys::Occasion>, String, sys::OccasionNews), Error> {
+    let Terms { name, grant, memory_scope, candidate, workspace_access, witness } = terms;
     let numbered = (2..=NAMESAKES).map(|number| format!("{name}-{number}"));
     for agent in former_name.into_iter().chain([&**name]).map(str::to_owned).chain(numbered) {
         let args = sys::Occasion {
@@ -135,10 +176,12 @@ async fn ask(
             grant: grant.to_string(),
             memory_scope: memory_scope.clone(),
             candidate: candidate.clone(),
+            workspace_access: Some(*workspace_access),
+            audit: Some(witness.is_some()),
         };
         let mut call = operator.open(args).await?;
         match call.next().await {
-            Ok(Some(sys::Admitted { token })) => return Ok((call, agent, token)),
+            Ok(Some(welcome)) => return Ok((call, agent, welcome)),
             Ok(None) => return Err(Error::interrupted("the daemon ended the grant at once")),
             Err(Error { code: Code::Exists, .. }) => {}
             Err(error) => return Err(error),

@@ -37,6 +37,11 @@ impl Summons {
         Ok(Self { named, withheld: Vec::new() })
     }
 
+    /// Whether [`operator`](Self::operator) would start none.
+    pub async fn finds_a_daemon(&self) -> bool {
+        Context::new(self.named.clone()).operator().await.is_ok()
+    }
+
     pub async fn operator(&self) -> Outcome<(Home, Client)> {
         let (context, began) = (Context::new(self.named.clone()), Instant::now());
         loop {

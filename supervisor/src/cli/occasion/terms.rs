@@ -1,7 +1,10 @@
 //! What an occasion asks for.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use agentsd_runtime::grant::WorkspaceAccess;
+use agentsd_runtime::syscalls::sys::AuditLine;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -10,6 +13,10 @@ use crate::config::{DEFAULT_ALLOW, DEFAULT_DENY, Decision, Whitelist};
 
 const LONGEST_STEM: usize = 32;
 
+/// Takes audit lines, and the count of any that were lost before them.
+pub type Witness = Arc<dyn Fn(Vec<AuditLine>, u64) + Send + Sync>;
+
+#[derive(Default)]
 pub struct Terms {
     /// The agent's. If another has it, a number is added.
     pub name: String,
@@ -17,6 +24,8 @@ pub struct Terms {
     pub grant: Value,
     pub memory_scope: Option<String>,
     pub candidate: Option<String>,
+    pub workspace_access: WorkspaceAccess,
+    pub witness: Option<Witness>,
 }
 
 impl Terms {
@@ -30,7 +39,7 @@ impl Terms {
         let (allow, deny) = (Vec::from_iter(allow), Vec::from_iter(deny));
         let name = name_of(&folder);
         let grant = json!({"workspace": folder, "allow": allow, "deny": deny});
-        Ok(Self { memory_scope: Some(name.clone()), name, grant, candidate: None })
+        Ok(Self { memory_scope: Some(name.clone()), name, grant, ..Self::default() })
     }
 
     /// Where `folder` leads, if it is fit to be a workspace. The path is UTF-8.

@@ -19,7 +19,7 @@ use crate::config::{AgentConfig, Whitelist};
 use crate::daemon::account::Account;
 use crate::daemon::driver::Driver;
 use crate::daemon::machine::{AgentId, Catalog, Event};
-use crate::daemon::session::{Origin, Peer};
+use crate::daemon::session::{Origin, Peer, Tap};
 
 #[derive(Default)]
 pub struct Directory {
@@ -45,8 +45,8 @@ pub(super) struct Agent {
     pub rate: Rate,
     token: String,
     users: Vec<u32>,
-    /// It is in no configuration, and so a new one leaves it alone.
-    is_for_occasion: bool,
+    /// Only an agent for an occasion has one. A new configuration leaves such an agent alone.
+    tap: Option<Tap>,
     sessions: FxHashMap<u64, (Arc<Peer>, Proof)>,
 }
 
@@ -92,21 +92,25 @@ impl Directory {
     pub fn enrol(&mut self, mut enrolments: BTreeMap<String, Enrolment>) {
         enrolments.insert(OBSERVERS.to_owned(), Enrolment::default());
         let has_left = |name: &String, agent: &mut Agent| {
-            !agent.is_for_occasion && !enrolments.contains_key(name)
+            agent.tap.is_none() && !enrolments.contains_key(name)
         };
         for (name, agent) in self.agents.extract_if(has_left) {
             agent.evict(|_, _| true, &format!("the agent `{name}` has left the configuration"));
         }
         for (name, enrolment) in enrolments {
-            self.enter(name, enrolment, false);
+            self.enter(name, enrolment, None);
         }
         self.revision.advance();
         self.review(None);
     }
 
     /// Adds an agent for an occasion. Its name must be free.
-    pub fn admit(&mut self, name: String, enrolment: Enrolment) {
-        self.enter(name, enrolment, true);
+    pub fn admit(&mut self, name: String, enrolment: Enrolment, tap: Tap) {
+        self.enter(name, enrolment, Some(tap));
+    }
+
+    pub fn tap_of(&self, name: &str) -> Option<Tap> {
+        self.agents.get(name)?.tap.clone()
     }
 
     /// Takes it away again, with its sessions.
@@ -123,12 +127,7 @@ impl Directory {
         sessions.all(|(peer, _)| peer.origin != Origin::Client).then_some(self.visits)
     }
 
-    fn enter(
-        &mut self,
-        name: String,
-        Enrolment { config, token }: Enrolment,
-        is_for_occasion: bool,
-    ) {
+    fn enter(&mut self, name: String, Enrolment { config, token }: Enrolment, tap: Option<Tap>) {
         self.serial += 1;
         let agent = self.agents.entry(name.clone()).or_insert_with(|| Agent {
             account: Account::new(AgentId(self.serial), &name),
@@ -138,7 +137,7 @@ impl Directory {
             rate: Rate::default(),
             token: token.clone(),
             users: Vec::new(),
-            is_for_occasion,
+            tap,
             sessions: FxHashMap::default(),
         });
         agent.rate.set_limit(config.grant.limits.calls_per_second);
@@ -273,7 +272,7 @@ impl Directory {
     }
 
     pub fn check_agent(&self, name: &str) -> Result<()> {
-        if self.agents.get(name).is_some_and(|agent| agent.is_for_occasion) {
+        if self.agents.get(name).is_some_and(|agent| agent.tap.is_some()) {
             return Err(Error::conflict(format!(
                 "`{name}` has its token for one occasion; end the command that holds its grant"
             )));

@@ -4,14 +4,11 @@
 //! come in bursts, so after each one the next keeper is started ahead of need.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use agentsd_runtime::wire;
 use tokio::net::UnixStream;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
@@ -74,15 +71,7 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Recruit {
     fn spawn(children: &Children, sandbox: bool) -> io::Result<Self> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        let control = wire::adopt(ours.into())?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("agentsd").arg(keeper::WORD).args((!sandbox).then_some(keeper::UNCONFINED));
-        let inherited =
-            keeper::INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-        command.env_clear().envs(inherited).process_group(0);
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-        let child = command.spawn()?;
+        let (control, child) = keeper::spawn(sandbox)?;
         let known = children.register(child.id().unwrap_or_default());
         Ok(Self { control, process: Process(child, known) })
     }

@@ -80,8 +80,13 @@ impl Tender {
             holds_memory: group.holds_memory,
             holds_processes: group.holds_processes,
         });
-        let brief =
-            Brief { agent: self.agent.clone(), grant: Grant::clone(&self.grant), secrets, cgroup };
+        let brief = Brief {
+            agent: self.agent.clone(),
+            grant: Grant::clone(&self.grant),
+            secrets,
+            cgroup,
+            has_doors: false,
+        };
         let descriptors = group.map(|group| group.procs).into_iter().chain(self.session.take());
         Ok(Order::Brief(brief.into()).with(descriptors.collect()))
     }

@@ -3,6 +3,7 @@
 pub mod connection;
 mod intake;
 mod reply;
+mod tap;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,6 +18,7 @@ pub use intake::Intake;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorStatus};
 pub use reply::{Receipt, Reply};
 use rustc_hash::FxHashMap;
+pub use tap::Tap;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::account::{Account, Charge};
@@ -42,6 +44,8 @@ pub struct Peer {
     pub account: Arc<Account>,
     pub origin: Origin,
     records: Records,
+    /// If its agent is for an occasion.
+    tap: Option<Tap>,
     actor: ActorRef<Message>,
     /// This connection's part of the agent's unread answers.
     unread: AtomicUsize,
@@ -101,9 +105,10 @@ impl Peer {
         outbox: Outbox<Receipt>,
     ) -> Result<Arc<Self>> {
         let bus = &services.bus;
-        let asked =
-            bus.ask(move |directory| (directory.authenticate(&agent, &credentials), credentials));
-        let (admitted, credentials) = asked.await?;
+        let asked = bus.ask(move |directory| {
+            (directory.authenticate(&agent, &credentials), credentials, directory.tap_of(&agent))
+        });
+        let (admitted, credentials, tap) = asked.await?;
         let (account, _) = admitted?;
         let origin = match credentials {
             Credentials::Token(_) | Credentials::User { .. } => Origin::Client,
@@ -112,7 +117,8 @@ impl Peer {
         };
 
         let (opened, peer) = oneshot::channel();
-        let arguments = Arguments { services: services.clone(), account, outbox, origin, opened };
+        let arguments =
+            Arguments { services: services.clone(), account, tap, outbox, origin, opened };
         let failed = || Error::unavailable("the daemon is stopping");
         Actor::spawn_linked(None, SessionActor, arguments, parent).await.map_err(|_| failed())?;
         let peer: Arc<Self> = peer.await.map_err(|_| failed())?;
@@ -310,6 +316,7 @@ struct SessionActor;
 struct Arguments {
     services: Services,
     account: Arc<Account>,
+    tap: Option<Tap>,
     outbox: Outbox<Receipt>,
     origin: Origin,
     opened: oneshot::Sender<Arc<Peer>>,
@@ -324,11 +331,18 @@ impl Actor for SessionActor {
     async fn pre_start(
         &self,
         actor: ActorRef<Message>,
-        Arguments { services: Services { bus, records }, account, outbox, origin, opened }: Arguments,
+        Arguments { services: Services { bus, records }, account, tap, outbox, origin, opened }: Arguments,
     ) -> Result<Self::State, ActorProcessingErr> {
         let id = SESSIONS.fetch_add(1, Relaxed);
-        let peer =
-            Arc::new(Peer { id, account, origin, records, actor, unread: AtomicUsize::new(0) });
+        let peer = Arc::new(Peer {
+            id,
+            account,
+            origin,
+            records,
+            tap,
+            actor,
+            unread: AtomicUsize::new(0),
+        });
         opened.send(peer.clone()).map_err(|_| "nobody waits for the session")?;
         Ok(Some(Session { peer, bus, outbox, open: FxHashMap::default(), finishing: false }))
     }

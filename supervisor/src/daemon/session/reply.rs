@@ -96,15 +96,23 @@ impl Reply {
         self.peer.send(Message::Deliver(frame, receipt));
     }
 
-    fn last_frame(&mut self, result: Result<Payload>) -> (Frame, Receipt) {
+    fn last_frame(&mut self, mut result: Result<Payload>) -> (Frame, Receipt) {
         self.is_answered = true;
-        let Peer { account, records, unread, .. } = &*self.peer;
+        let Peer { account, records, tap, unread, .. } = &*self.peer;
         let code = result.as_ref().err().map(|error| &error.code);
         account.calls.fetch_add(1, Relaxed);
         account.denied.fetch_add(u64::from(code == Some(&Code::Denied)), Relaxed);
         if !self.is_routine || code == Some(&Code::Denied) {
             let outcome = code.map_or("ok", Code::as_str);
             records.audit(&account.name, &self.name, outcome, self.subject.as_deref());
+            if let Some(tap) = tap {
+                tap.copy(&account.name, &self.name, outcome, self.subject.as_deref());
+            }
+        }
+        if let (Some(_), Err(Error { code: Code::Denied, message, .. })) = (tap, &mut result)
+            && message.contains("agents.")
+        {
+            message.push_str(". For this agent, its profile or command line is the configuration");
         }
 
         let mut frame = Frame::Answer { id: self.id, result };

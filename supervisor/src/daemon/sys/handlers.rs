@@ -7,11 +7,10 @@ use agentsd_runtime::syscalls::sys::*;
 use agentsd_runtime::syscalls::{Empty, Syscall};
 use agentsd_runtime::{Error, Result};
 
-use super::{Sys, approvals};
+use super::{Sys, approvals, occasion};
 use crate::daemon::bus::Directory;
 use crate::daemon::host::blocking;
 use crate::daemon::machine::Command;
-use crate::daemon::occasions::Guest;
 use crate::daemon::records::{Journal, Query, Reader};
 use crate::daemon::{VERSION, reload};
 
@@ -90,10 +89,11 @@ impl Handlers for Sys {
     }
 
     async fn occasion(&self, args: Occasion, call: &mut Call<Occasion>) -> Result<Empty> {
-        let guest = Guest::invite(&self.kernel, args).await?;
-        call.send(Admitted { token: guest.token.clone() }, ()).await?;
-        self.kernel.occasions.closed().await;
-        Err(Error::interrupted("the daemon is stopping"))
+        occasion::hold(&self.kernel, args, call).await.map(|()| Empty {})
+    }
+
+    async fn dismiss(&self, Dismiss { agent }: Dismiss, _: &mut Call<Dismiss>) -> Result<Empty> {
+        self.kernel.occasions.dismiss(&agent).map(|()| Empty {})
     }
 
     async fn logs(&self, args: Logs, call: &mut Call<Logs>) -> Result<Empty> {

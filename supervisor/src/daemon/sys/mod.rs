@@ -4,6 +4,7 @@
 mod approvals;
 mod backup;
 mod handlers;
+mod occasion;
 mod status;
 mod usage;
 

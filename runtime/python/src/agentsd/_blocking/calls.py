@@ -1099,6 +1099,8 @@ class Sys(Family):
         *,
         memory_scope: str | None = None,
         candidate: str | None = None,
+        workspace_access: Literal["none", "read", "write", "full"] | None = None,
+        audit: bool | None = None,
     ) -> Stream[types.SysOccasionItem, types.Empty]:
         """Make an agent that lasts as long as this call. Its sessions and commands end with it.
 
@@ -1107,17 +1109,31 @@ class Sys(Family):
             `credentials`.
         memory_scope: The memory scope that is its own. Default: its name.
         candidate: Stage its changes to memory under this id, where it alone sees them.
+        workspace_access: How far it reaches into its workspace. With `write`, its commands
+            can remove nothing. Default: `full`.
+        audit: Send its audit lines as items too.
         """
         return self._caller.stream(
             "sys.occasion",
             {
                 "agent": agent,
                 "grant": grant,
-                **given({"memory_scope": memory_scope, "candidate": candidate}),
+                **given(
+                    {
+                        "memory_scope": memory_scope,
+                        "candidate": candidate,
+                        "workspace_access": workspace_access,
+                        "audit": audit,
+                    }
+                ),
             },
             types.SysOccasionItem,
             types.Empty,
         )
+
+    def dismiss(self, agent: str) -> types.Empty:
+        """End such an agent. Its `sys.occasion` succeeds, after the last of its audit lines."""
+        return self._caller.call("sys.dismiss", {"agent": agent}, types.Empty)
 
     def logs(
         self,
