@@ -34,6 +34,11 @@ impl<'a> Field<'a> {
         self.note(self.key_at, cause.into());
     }
 
+    /// Blames this map for lacking what `key`, a whole path, names.
+    pub fn refuse_lack(&self, key: &str, cause: String) {
+        self.problems.borrow_mut().push(Problem { at: Some(self.key_at), key: key.into(), cause });
+    }
+
     /// The value under `key`, even a null.
     pub fn entry(&self, key: &str) -> Option<Self> {
         let Value::Map(entries) = &self.node.value else { return None };

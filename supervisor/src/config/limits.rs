@@ -41,7 +41,7 @@ fn count(text: &str) -> Result<u64, String> {
     })
 }
 
-fn size(text: &str) -> Result<u64, String> {
+pub fn size(text: &str) -> Result<u64, String> {
     let size = text.replace('_', "").parse::<ByteSize>().map(|size| size.as_u64());
     size.ok().filter(|&bytes| i64::try_from(bytes).is_ok()).ok_or_else(|| {
         format!("expected a size such as 64MiB, 2GB or 200000, found {}", quote(text))

@@ -12,6 +12,7 @@ mod limits;
 mod network;
 mod patterns;
 mod places;
+pub mod profile;
 mod resolved;
 mod show;
 mod supervision;
@@ -27,7 +28,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use agents::{DEFAULT_ALLOW, DEFAULT_DENY};
+pub use agents::{DEFAULT_ALLOW, DEFAULT_DENY, DEFAULT_PROTECT};
 use agentsd_runtime::home::Home;
 pub use duration::parse_duration;
 pub use error::ConfigError;
@@ -53,7 +54,7 @@ pub fn load(home: &Home, explicit: Option<&Path>) -> Result<Config, ConfigError>
     // A link that leads nowhere is not "no file": the defaults may grant more than its target did.
     let missing = file.symlink_metadata().is_err_and(|e| e.kind() == io::ErrorKind::NotFound);
     if explicit.is_some() || !missing {
-        return parse(&read(&file).map_err(refuse)?, home, Some(&file));
+        return parse(&read(&file, "configuration").map_err(refuse)?, home, Some(&file));
     }
     let misnamed = file.with_extension("yml");
     if misnamed.exists() {
@@ -75,7 +76,7 @@ pub fn agent_for_occasion(
         return Err("a grant holds at most 1 MiB".to_owned());
     }
     let document = yaml::parse(text).map_err(|problem| refuse(vec![problem]))?;
-    let (problems, calls) = (Problems::default(), patterns::BuiltInCalls::new());
+    let (problems, calls) = (Problems::default(), patterns::BuiltInCalls::get());
     let section = Field::root(&document, &problems);
     // The socket's mode and the network driver's environment follow the file alone.
     for field in ["users", "credentials"].into_iter().filter_map(|key| section.entry(key)) {
@@ -89,13 +90,14 @@ pub fn agent_for_occasion(
     }
 }
 
-fn read(file: &Path) -> Result<String, String> {
+/// `what` the file is, for a message.
+fn read(file: &Path, what: &str) -> Result<String, String> {
     let mut bytes = Vec::new();
     File::open(file)
         .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|cause| format!("cannot read the configuration: {cause}"))?;
+        .map_err(|cause| format!("cannot read the {what}: {cause}"))?;
     if bytes.len() > LARGEST_FILE {
-        return Err("a configuration file holds at most 1 MiB; is this the right file?".to_owned());
+        return Err(format!("a {what} file holds at most 1 MiB; is this the right file?"));
     }
     String::from_utf8(bytes).map_err(|cause| format!("{cause}; save the file as UTF-8"))
 }
@@ -118,9 +120,9 @@ fn resolve(root: &Field, places: &Places) -> Option<Config> {
     }
     root.expect_keys(&["schema_version", "supervision", "drivers", "agents"]);
 
-    let calls = patterns::BuiltInCalls::new();
+    let calls = patterns::BuiltInCalls::get();
     let (supervision, on_event) = supervision::resolve(root.get("supervision"), places);
-    let drivers = drivers::resolve(root.get("drivers"), &calls, &agents::names(root), places);
+    let drivers = drivers::resolve(root.get("drivers"), calls, &agents::names(root), places);
     let agents = agents::resolve(root, &calls.with_plugins(&drivers), places);
     let (file, folder) = (places.file.map(Path::to_owned), places.folder.to_owned());
     Some(Config { file, folder, supervision, on_event, drivers, agents })

@@ -80,14 +80,18 @@ fn check_prefix(prefix: &str) -> Result<(), String> {
 }
 
 /// Many tokens would pass for a name, which messages and `config show` would then repeat.
-pub(super) fn check_variable(name: &str) -> Result<(), String> {
+pub fn is_variable(name: &str) -> bool {
     let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let has = |class: fn(&u8) -> bool| name.as_bytes().iter().any(class);
     let is_like_a_token =
         name.len() >= 20 && has(u8::is_ascii_lowercase) && has(u8::is_ascii_digit);
+    is_name && !is_like_a_token
+}
+
+pub(super) fn check_variable(name: &str) -> Result<(), String> {
     require(
-        is_name && !is_like_a_token,
+        is_variable(name),
         "expected the name of an environment variable, such as `API_TOKEN`, with no `$`; \
          the secret itself belongs in the daemon's environment",
     )

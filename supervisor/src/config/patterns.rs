@@ -1,6 +1,7 @@
 //! Checks that a pattern in `allow` or `deny` names something. A misspelt `deny` is an open door.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use agentsd_runtime::syscalls::{self, family_of, sys};
 use agentsd_runtime::text::{nearest, quote};
@@ -22,7 +23,13 @@ pub struct KnownCalls<'a> {
 }
 
 impl BuiltInCalls {
-    pub fn new() -> Self {
+    /// Made once: the table comes with its schemas, which each run would otherwise wait for.
+    pub fn get() -> &'static Self {
+        static CALLS: LazyLock<BuiltInCalls> = LazyLock::new(BuiltInCalls::new);
+        &CALLS
+    }
+
+    fn new() -> Self {
         let mut calls = Self { for_agents: Vec::new(), for_operator: Vec::new() };
         let specs = syscalls::all().into_iter().map(|entry| entry.spec);
         for spec in specs.filter(|spec| family_of(&spec.name) != sys::FAMILY) {

@@ -70,21 +70,26 @@ impl<'a> Places<'a> {
     }
 
     fn path(&self, text: &str) -> Result<PathBuf, String> {
-        let path = match text.strip_prefix('~') {
-            Some(rest) => {
-                let (user, rest) = rest.split_once('/').unwrap_or((rest, ""));
-                home_folder(user)?.join(rest.trim_start_matches('/'))
-            }
-            None if text.is_empty() => {
-                return Err("a path cannot be empty; `.` is this file's folder".to_owned());
-            }
-            None if text.starts_with('$') => {
-                return Err("variables are not expanded; write the path out, or use ~".to_owned());
-            }
-            None => PathBuf::from(text),
-        };
-        Ok(self.folder.join(path).components().collect())
+        absolute(self.folder, text)
     }
+}
+
+/// `text` as a path, which starts at `folder` unless it says otherwise.
+pub fn absolute(folder: &Path, text: &str) -> Result<PathBuf, String> {
+    let path = match text.strip_prefix('~') {
+        Some(rest) => {
+            let (user, rest) = rest.split_once('/').unwrap_or((rest, ""));
+            home_folder(user)?.join(rest.trim_start_matches('/'))
+        }
+        None if text.is_empty() => {
+            return Err("a path cannot be empty; `.` is this file's folder".to_owned());
+        }
+        None if text.starts_with('$') => {
+            return Err("variables are not expanded; write the path out, or use ~".to_owned());
+        }
+        None => PathBuf::from(text),
+    };
+    Ok(folder.join(path).components().collect())
 }
 
 pub fn user(name: &str) -> Result<User, String> {

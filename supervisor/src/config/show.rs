@@ -120,10 +120,11 @@ fn list(items: impl Iterator<Item = String>) -> String {
 }
 
 /// Bare where YAML could take it for nothing else, and otherwise in quotes.
-fn text(text: &str) -> String {
+pub(super) fn text(text: &str) -> String {
     let harmless = |c: char| c.is_ascii_alphanumeric() || matches!(c, '/' | '.' | '_');
     let bare = text.trim_start_matches('-').starts_with(harmless)
         && text.chars().all(|c| harmless(c) || matches!(c, '-' | '*' | '='))
+        && !text.eq_ignore_ascii_case("null")
         && matches!(Scalar::parse_from_cow(text.into()), Scalar::String(_));
     if bare {
         return text.to_owned();
@@ -131,6 +132,7 @@ fn text(text: &str) -> String {
     let escaped = text.chars().map(|c| match c.to_string() {
         _ if matches!(c, '"' | '\\') => format!("\\{c}"),
         plain if printable(&plain) == plain && c != '\u{feff}' => plain,
+        _ if c > '\u{ffff}' => format!("\\U{:08x}", u32::from(c)),
         _ => format!("\\u{:04x}", u32::from(c)),
     });
     format!("\"{}\"", escaped.collect::<String>())

@@ -47,7 +47,7 @@ impl Node {
             if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
     }
 
-    fn new(at: Position, value: Value) -> Self {
+    pub fn new(at: Position, value: Value) -> Self {
         let add = |(weight, height): (usize, usize), child: &Node, key: usize| {
             (weight + child.weight + key, height.max(child.height + 1))
         };
@@ -64,6 +64,15 @@ impl Node {
 
 /// The one document in `text`. With none, a null.
 pub fn parse(text: &str) -> Result<Node, Problem> {
+    read(text, true)
+}
+
+/// Likewise, but not even `!!str` passes.
+pub fn parse_untagged(text: &str) -> Result<Node, Problem> {
+    read(text, false)
+}
+
+fn read(text: &str, takes_str_tag: bool) -> Result<Node, Problem> {
     let text = text.trim_start_matches('\u{feff}');
     // The parser would take a NUL for the end of the file, and drop the rest unseen.
     if let Some((line, content)) = text.lines().enumerate().find(|(_, line)| line.contains('\0')) {
@@ -72,7 +81,7 @@ pub fn parse(text: &str) -> Result<Node, Problem> {
         return Err(Problem::at(at, "this is a NUL byte; save the file as UTF-8 text"));
     }
     let parser = Parser::new_from_str(text);
-    let mut reader = Reader { text, parser, anchors: HashMap::new(), aliased: 0 };
+    let mut reader = Reader { text, parser, takes_str_tag, anchors: HashMap::new(), aliased: 0 };
     let nothing = Value::Scalar { text: "".into(), quoted: false };
     let mut document = Node::new(Position { line: 1, column: 1 }, nothing);
     while let Some(node) = reader.node(0)? {
@@ -89,6 +98,7 @@ pub fn parse(text: &str) -> Result<Node, Problem> {
 struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
+    takes_str_tag: bool,
     anchors: HashMap<usize, Node>,
     /// The weight of all aliases so far.
     aliased: usize,
@@ -113,7 +123,7 @@ impl Reader<'_> {
                 (anchor, Value::Scalar { text: text.into(), quoted: style != ScalarStyle::Plain })
             }
             Event::Scalar(text, _, anchor, Some(tag))
-                if tag.is_yaml_core_schema() && tag.suffix == "str" =>
+                if self.takes_str_tag && tag.is_yaml_core_schema() && tag.suffix == "str" =>
             {
                 (anchor, Value::Scalar { text: text.into(), quoted: true })
             }
