@@ -63,8 +63,10 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let response = context.ct.run_until_cancelled(self.dispatcher.call(request, &context));
-        Box::pin(response).await.unwrap_or(Err(ErrorData::internal_error("cancelled", None)))
+        // Boxed at once, since it has kilobytes and every future around it would copy them.
+        let call = Box::pin(self.dispatcher.call(request, &context));
+        let response = context.ct.run_until_cancelled(call).await;
+        response.unwrap_or_else(|| Err(ErrorData::internal_error("cancelled", None)))
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {

@@ -24,6 +24,7 @@ use tokio::task::JoinHandle;
 
 /// Well past a frame, so that a call that is too large still gets a tool error.
 const LONGEST_LINE: usize = 64 * MIB;
+const USUAL_LINE: usize = 4 * KIB;
 const BUFFER: usize = 64 * KIB;
 /// With so many lines unwritten, no more are read.
 const UNWRITTEN: usize = 16;
@@ -134,7 +135,8 @@ async fn write(mut lines: mpsc::Receiver<Vec<u8>>, mut output: Output) {
 }
 
 fn encode(message: &ServerJsonRpcMessage) -> io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(message)?;
+    let mut line = Vec::with_capacity(USUAL_LINE);
+    serde_json::to_writer(&mut line, message)?;
     line.push(b'\n');
     Ok(line)
 }
