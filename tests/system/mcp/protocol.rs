@@ -199,6 +199,9 @@ async fn a_workspace_gets_a_grant_of_its_own_and_again_from_the_next_daemon() {
     let has = |name: &str| names.contains(&name.into());
     assert!(has("fs_delete") && has("memory_read") && !has("proc_run"), "{names:?}");
     mentions(host.fails("proc_run", json!({"code": ""})).await, &["denied", "`--allow proc.run`"]);
+    site.write("beside", "");
+    let refusal = host.fails("fs_read", json!({"path": "../beside"})).await;
+    mentions(refusal, &["under `agents.NAME`", "`agentsd mcp --agent NAME`"]);
     host.ok("memory_write", json!({"key": "k", "value": 7})).await;
     mentions(site.read("mcp.log"), &["started a daemon"]);
 

@@ -72,18 +72,27 @@ impl Dispatcher {
                 let message = format!("there is no tool {}; {hint}", quote(&request.name));
                 Err(ErrorData::invalid_params(message, None))
             }
-            // The daemon's cure is a line of the configuration, in which this agent is not.
-            Code::Denied
-                if self.link.is_for_occasion()
-                    && let Some(tool) = tool.as_deref().filter(|tool| !tool.is_granted) =>
-            {
-                let call = &tool.spec.name;
-                let message =
-                    format!("{call} is not granted; `agentsd mcp` would need `--allow {call}`");
-                Ok(Answer::default().failing(&Error::denied(message), Some(tool)).into())
+            Code::Denied if self.link.is_for_occasion() => {
+                let error = self.with_true_cure(error, tool.as_deref());
+                Ok(Answer::default().failing(&error, tool.as_deref()).into())
             }
             _ => Ok(Answer::default().failing(&error, tool.as_deref()).into()),
         })
+    }
+
+    /// The daemon's cure is a line of the configuration, in which an occasion's agent is not.
+    fn with_true_cure(&self, error: Error, tool: Option<&Tool>) -> Error {
+        let entry = format!("`agents.{}", self.link.catalog().info.agent);
+        match tool.filter(|tool| !tool.is_granted).map(|tool| &tool.spec.name) {
+            Some(call) => Error::denied(format!(
+                "{call} is not granted; `agentsd mcp` would need `--allow {call}`"
+            )),
+            None if error.message.contains(&entry) => Error::denied(format!(
+                "{}, and serve that agent with `agentsd mcp --agent NAME` in place of `--workspace`",
+                error.message.replace(&entry, "`agents.NAME")
+            )),
+            None => error,
+        }
     }
 
     async fn find(&self, name: &str) -> Result<(Client, Arc<Tool>)> {
