@@ -28,6 +28,11 @@ async fn a_long_command_gives_its_output_so_far_and_a_way_to_go_on() {
     let unhurried = host.begin_tool("proc_run", unhurried).await;
     let coloured = r"printf '\033[31mout\033[0m\n'; echo err >&2; exit 3";
     assert_eq!(host.ok("proc_run", sh(coloured, 50)).await, "out\n[stderr]\nerr\n[Exit code 3]");
+    let drawn = r"printf '1%%\r2%%\r\033[K3%%\r\na\033]0;never closed\nb\n'";
+    assert_eq!(host.ok("proc_run", sh(drawn, 50)).await, "3%\r\na\nb\n[Exit code 0]");
+    for code in ["cargo test", "ls -l"] {
+        mentions(host.ok("proc_run", json!({"code": code})).await, &["language=\"bash\""]);
+    }
     let slow = json!({"code": "sleep 90", "language": "sh", "timeout": 0.05});
     assert_eq!(host.ok("proc_run", slow).await, "[Killed at its `timeout`]");
 
@@ -51,17 +56,24 @@ async fn a_long_command_gives_its_output_so_far_and_a_way_to_go_on() {
     assert_eq!(host.ok("proc_kill", json!({"pid": pid})).await, "ok");
     assert_eq!(host.ok("proc_wait", json!({"pid": pid})).await, "[Killed by signal 9]");
 
-    let text = host.ok("proc_run", sh("seq 30000; echo sorry >&2", 50)).await;
+    let text = host.ok("proc_run", sh(r"printf '\351'; seq 30000; echo sorry >&2", 50)).await;
     assert!(
-        text.starts_with("1\n2\n") && text.ends_with("\n30000\n[stderr]\nsorry\n[Exit code 0]")
+        text.starts_with("?1\n2\n") && text.ends_with("\n30000\n[stderr]\nsorry\n[Exit code 0]")
     );
     let middle = json!({"pid": told(&text, "pid"), "offset": told(&text, "offset")});
-    let joined = text[..text.find('[').unwrap()].to_owned()
+    let joined = text[1..text.find('[').unwrap()].to_owned()
         + without_note(&host.ok("proc_stdout", middle).await);
     let numbers: String = (1..=30_000).map(|number| format!("{number}\n")).collect();
     assert!(joined.len() > 32_000 && numbers.starts_with(joined.trim_end()));
     let wide = host.ok("proc_run", sh("printf a; yes 界 | tr -d '\\n' | head -c 300000", 50)).await;
-    assert!(wide.contains("left out") && !wide.contains('\u{fffd}'));
+    assert!(wide.contains("left out") && !wide.contains('?'));
+    // Bytes that are not UTF-8 take no more room than others, so the end is still shown.
+    let latin = r"head -c 30000 /dev/zero | tr '\0' '\351'; echo end";
+    let spawned = host.ok("proc_spawn", json!({"cmd": "sh", "args": ["-c", latin]})).await;
+    let pid = json!({"pid": serde_json::from_str::<Value>(&spawned).unwrap()["pid"]});
+    for (tool, note) in [("proc_wait", "[Exit code 0]"), ("proc_stdout", "[End of the output]")] {
+        assert!(host.ok(tool, pid.clone()).await == "?".repeat(30_000) + "end\n" + note, "{tool}");
+    }
 
     mentions(text_of(&host.result(unhurried).await, false), &["begun\n[Still running, with pid="]);
 

@@ -62,6 +62,9 @@ async fn arguments_are_taken_as_models_send_them_and_a_wrong_one_says_how_to_men
         ("fs_glob", json!({"pattern": "*"}), "a\nb\nd/"),
         ("fs_grep", json!({"pattern": "ne", "context": 1}), "a:1:one\na-2-two"),
         ("fs_grep", json!({"pattern": "four"}), "[No matches]"),
+        ("fs_write", json!({"path": "e/.git/objects/f", "data": ""}), r#"{"written":0}"#),
+        ("fs_glob", json!({"path": "e", "pattern": "**/*"}), "e/.git/"),
+        ("fs_glob", json!({"pattern": "e/.git/*/*"}), "e/.git/objects/f"),
     ] {
         assert_eq!(host.ok(tool, arguments.clone()).await, expected, "{tool} {arguments}");
     }
@@ -79,6 +82,7 @@ async fn arguments_are_taken_as_models_send_them_and_a_wrong_one_says_how_to_men
         ("fs_write", json!({"path": "a"}), &["`data` is missing"]),
         ("fs_write", json!({"path": "a", "data": null}), &["`data` is missing"]),
         ("fs_write", json!({"path": "a", "data": "é", "base64": true}), &["not base64"]),
+        ("fs_write", json!({"path": "a", "data": {"b": 1}}), &["`data`", "in quotes"]),
         ("fs_watch", json!({"path": ".", "wait": "soon"}), &["`wait` must be"]),
         ("fs_watch", json!({"handle": "h0"}), &["nothing is open", "begin anew"]),
         ("fs_patch", json!({"path": "a", "old": "o", "new": ""}), &["conflict"]),

@@ -15,6 +15,9 @@ use crate::cli::commands::mcp::show::transcript::{Transcript, readable};
 use crate::cli::commands::mcp::show::{Answer, PAGE};
 use crate::cli::commands::mcp::turn::{LONGEST_WAIT, Turn};
 
+/// What Python makes of `cargo test`, and of `ls -l`.
+const SHELL_AS_PYTHON: [&str; 2] = ["\nSyntaxError: ", "\nNameError: "];
+
 pub fn still_running(pid: u64) -> String {
     format!("Still running, with pid={pid}. proc_wait gives what comes next, and proc_kill ends it")
 }
@@ -33,6 +36,8 @@ pub async fn run(job: &mut Job, turn: &mut Turn<'_>, around: &Surroundings<'_>) 
             Some(Reply::Item(item)) => {
                 let Text { stream, text, gap, pid } = item.decode()?;
                 job.pid = job.pid.or(pid);
+                // One byte for a bad one, or the offsets would run ahead of the real output's.
+                let text = text.replace(char::REPLACEMENT_CHARACTER, "?");
                 transcript.add(stream, gap, text.as_bytes());
                 turn.mention(&text);
             }
@@ -44,7 +49,17 @@ pub async fn run(job: &mut Job, turn: &mut Turn<'_>, around: &Surroundings<'_>) 
     job.pid.into_iter().for_each(|pid| around.shown.put(pid.to_string(), job.shown));
     let answer = transcript.show(job.pid.filter(|_| around.catalog.allows(proc::Stdout::NAME)));
     Ok(match ending {
-        Some(Ok(result)) => answer.noting(in_words(result.decode()?)),
+        Some(Ok(result)) => {
+            let exit: Exit = result.decode()?;
+            let may_be_shell = job.args["language"].is_nil()
+                && exit.exit_code == Some(1)
+                && SHELL_AS_PYTHON.iter().any(|sign| answer.text.contains(sign));
+            let mut answer = answer.noting(in_words(exit));
+            if may_be_shell {
+                answer.note("This ran as Python. For a shell command, pass language=\"bash\"");
+            }
+            answer
+        }
         Some(Err(error)) if answer.text.is_empty() => return Err(error),
         Some(Err(error)) => answer.failing(&error, Some(&job.tool)),
         None => answer.going_on(),

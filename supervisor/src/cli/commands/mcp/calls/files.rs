@@ -20,6 +20,8 @@ use crate::cli::commands::mcp::show::{Answer, PAGE};
 use crate::cli::commands::mcp::tools::Tool;
 use crate::cli::commands::mcp::turn::Turn;
 
+const GIT: &str = ".git";
+
 /// A page, unless reading the rest of a picture would need a second approval.
 pub fn usual_read_length(tool: &Tool) -> usize {
     if tool.asks { RESULT_DATA } else { PAGE }
@@ -118,7 +120,15 @@ pub async fn glob(
     turn: &mut Turn<'_>,
     around: &Surroundings<'_>,
 ) -> Result<Option<Answer>> {
-    let line = |found: fs::Found| named(&found.path, found.kind, around.catalog.workspace());
+    // It sorts first, and its objects would fill the page before any of the project's own files.
+    let wants_git = ["path", "pattern"].iter().any(|&name| {
+        job.args[name].as_str().is_some_and(|text| text.split('/').any(|part| part == GIT))
+    });
+    let line = |fs::Found { path, kind, .. }| {
+        let line = named(&path, kind, around.catalog.workspace());
+        let is_in_git = Path::new(&line).iter().rev().skip(1).any(|part| part == GIT);
+        (wants_git || !is_in_git).then_some(line)
+    };
     search(job, turn, line).await
 }
 
@@ -129,7 +139,8 @@ pub async fn grep(
 ) -> Result<Option<Answer>> {
     let line = |fs::Line { path, line, text, context }| {
         let mark = if context { '-' } else { ':' };
-        format!("{}{mark}{line}{mark}{text}", named(&path, Kind::File, around.catalog.workspace()))
+        let path = named(&path, Kind::File, around.catalog.workspace());
+        Some(format!("{path}{mark}{line}{mark}{text}"))
     };
     search(job, turn, line).await
 }
@@ -146,13 +157,13 @@ struct Searched {
 async fn search<T: DeserializeOwned>(
     job: &mut Job,
     turn: &mut Turn<'_>,
-    line: impl Fn(T) -> String,
+    line: impl Fn(T) -> Option<String>,
 ) -> Result<Option<Answer>> {
     let mut answer = Answer::default();
     let result = loop {
         match turn.wait(job.next()).await {
             Some(Reply::Item(item)) => {
-                if !answer.try_line(&line(item.decode()?)) {
+                if line(item.decode()?).is_some_and(|line| !answer.try_line(&line)) {
                     return Ok(Some(answer.noting("There are more; narrow `path` or the pattern")));
                 }
             }

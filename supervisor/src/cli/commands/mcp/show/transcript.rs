@@ -70,7 +70,7 @@ impl Printed {
     fn show(mut self, room: usize, reader: Option<(&str, u64)>) -> String {
         let tail = &*self.tail.make_contiguous();
         if self.end - self.start == tail.len() as u64 && tail.len() <= room {
-            return readable(tail);
+            return settled(tail);
         }
         let head = whole_characters(&self.head[..self.head.len().min(room / HEAD_SHARE)]);
         let head = head.iter().rposition(|&byte| byte == b'\n').map_or(head, |end| &head[..=end]);
@@ -85,13 +85,33 @@ impl Printed {
             || "to see them, send the output to a file".to_owned(),
             |(tool, pid)| format!("{tool} pid={pid} offset={offset} has them"),
         );
-        let mut text = Answer::text(readable(head));
-        text.line(&format!("[{left_out} bytes are left out here; {cure}]\n{}", readable(tail)));
+        let mut text = Answer::text(settled(head));
+        text.line(&format!("[{left_out} bytes are left out here; {cure}]\n{}", settled(tail)));
         text.text
     }
 }
 
-/// Without the colours and the moves of the cursor.
+/// Without the colours and the moves of the cursor. It is never longer than `bytes`, so what was
+/// cut to fit still does.
 pub fn readable(bytes: &[u8]) -> String {
-    anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string()
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        // Line by line, or a sequence that is never closed would swallow all that follows.
+        for line in chunk.valid().split_inclusive('\n') {
+            let (line, end) = line.strip_suffix('\n').map_or((line, ""), |line| (line, "\n"));
+            text.extend(anstream::adapter::strip_str(line).chain([end]));
+        }
+        text.extend(chunk.invalid().first().map(|_| '?'));
+    }
+    text
+}
+
+/// As [`readable`], and of a line that was drawn again and again, as a progress bar is, the last.
+fn settled(bytes: &[u8]) -> String {
+    let text = readable(bytes);
+    let last_drawn = text.split_inclusive('\n').map(|line| {
+        let start = line.trim_end().rfind('\r').map_or(0, |back| back + 1);
+        &line[start..]
+    });
+    last_drawn.collect()
 }

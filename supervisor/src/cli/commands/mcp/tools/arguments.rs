@@ -215,6 +215,12 @@ fn value_of(json: Json, types: &[Type], base64: bool) -> Result<Value, String> {
         {
             convert::text(number.to_string().trim_end_matches(".0").into(), types)
         }
+        // The daemon would ask for a "byte array", and a model would then spell one out.
+        Json::Object(_) | Json::Number(_) | Json::Bool(_)
+            if types.iter().filter(|&&kind| kind != Type::Null).eq([&Type::Bytes]) =>
+        {
+            Err("expected a string; put the whole text in quotes, also if it is JSON".into())
+        }
         other => Ok(to_msgpack(other)),
     }
 }

@@ -51,8 +51,8 @@ impl Guide {
                 hidden: &["stream"],
                 ..told(
                     Manner::Read,
-                    "Read a file: text exactly as it is, or a picture as an image. For numbered \
-                     lines, or a part of a long text, use fs_view.",
+                    "Read a file: text exactly as it is, up to 32 KiB at a time, or a picture as an \
+                     image. For numbered lines, or a part of a long text, use fs_view.",
                 )
             },
             "fs.view" => told(
@@ -60,11 +60,14 @@ impl Guide {
                 "Show numbered lines of a text file, from a line on or around a keyword. The number \
                  and the tab that begin each line are not in the file.",
             ),
-            "fs.write" => told(
-                Manner::Plain,
-                "Create a file or replace all of it, in one step; or append to it. To change a part \
-                 of a file, use fs_patch.",
-            ),
+            "fs.write" => Self {
+                defaults: &[("parents", "true")],
+                ..told(
+                    Manner::Plain,
+                    "Create a file or replace all of it, in one step; or append to it. `data` is the \
+                     text as it is. To change a part of a file, use fs_patch.",
+                )
+            },
             "fs.patch" => told(
                 Manner::Plain,
                 "Edit a file: replace `old` by `new`, and keep every other byte. `old` is literal, \
@@ -84,7 +87,7 @@ impl Guide {
                 ..told(
                     Manner::Glob,
                     "Find files and folders by name, one path to a line. Hidden and git-ignored ones \
-                     match too.",
+                     match too, but what is in `.git` only if you name that.",
                 )
             },
             "fs.grep" => Self {
@@ -114,7 +117,8 @@ impl Guide {
             "proc.spawn" => told(
                 Manner::Plain,
                 "Start a program in the background, with no shell, and get its `pid`: for a server, \
-                 or a program to talk to with proc_stdin. Follow it with proc_wait.",
+                 or a program to talk to with proc_stdin. proc_wait gives its output; pass a short \
+                 `wait` unless it is about to end.",
             ),
             "proc.wait" => told(
                 Manner::Wait,
