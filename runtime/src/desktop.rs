@@ -63,14 +63,61 @@ impl XDisplay {
 }
 
 pub fn x_cookie_file() -> Option<PathBuf> {
-    let chosen = env::var_os("XAUTHORITY").map(PathBuf::from);
-    chosen.or_else(|| Some(PathBuf::from(env::var_os("HOME")?).join(".Xauthority")))
+    env::var_os("XAUTHORITY").map(PathBuf::from).or_else(|| under("HOME", ".Xauthority"))
 }
 
 /// The socket of the compositor that `WAYLAND_DISPLAY` names.
 pub fn wayland_socket() -> Option<PathBuf> {
     let folder = PathBuf::from(env::var_os("XDG_RUNTIME_DIR").unwrap_or_default());
     Some(folder.join(variable("WAYLAND_DISPLAY")?))
+}
+
+/// The socket of PulseAudio, or of PipeWire in its place.
+pub fn sound_socket() -> Result<PathBuf> {
+    if let Some(servers) = variable("PULSE_SERVER") {
+        return first_sound_socket(&servers).ok_or_else(|| {
+            Error::unavailable(format!(
+                "PULSE_SERVER is {}, and only a local sound server is supported; write unix:PATH",
+                text::quote(&servers)
+            ))
+        });
+    }
+    let socket = under("PULSE_RUNTIME_PATH", "native");
+    socket.or_else(|| under("XDG_RUNTIME_DIR", "pulse/native")).ok_or_else(|| {
+        Error::unavailable(
+            "no sound server: the daemon has neither XDG_RUNTIME_DIR nor PULSE_SERVER; run it in a \
+             desktop session with PipeWire or PulseAudio, or set PULSE_SERVER=unix:PATH",
+        )
+    })
+}
+
+/// Each address in the list may begin with a machine's id in braces.
+fn first_sound_socket(servers: &str) -> Option<PathBuf> {
+    servers.split_whitespace().find_map(|server| {
+        let after_id = server.strip_prefix('{').and_then(|rest| rest.split_once('}'));
+        let server = after_id.map_or(server, |(_, rest)| rest);
+        server.strip_prefix("unix:").or(server.starts_with('/').then_some(server)).map(Into::into)
+    })
+}
+
+/// In the order that they are tried.
+pub fn sound_cookie_files() -> impl Iterator<Item = PathBuf> {
+    let places = [
+        path_in("PULSE_COOKIE"),
+        under("XDG_CONFIG_HOME", "pulse/cookie"),
+        under("HOME", ".config/pulse/cookie"),
+        under("HOME", ".pulse-cookie"),
+    ];
+    places.into_iter().flatten()
+}
+
+/// A path in the folder that a variable names.
+pub fn under(folder: &str, path: &str) -> Option<PathBuf> {
+    Some(path_in(folder)?.join(path))
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// One that is empty counts as not set.
@@ -81,6 +128,14 @@ pub fn variable(name: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn finds_the_sound_socket_in_each_spelling() {
+        for servers in ["unix:/a/b", "/a/b", "{0f}unix:/a/b tcp:host", "tcp:host:4713 /a/b\n"] {
+            assert_eq!(first_sound_socket(servers), Some("/a/b".into()), "{servers}");
+        }
+        assert_eq!(first_sound_socket("tcp:host"), None);
+    }
 
     #[test]
     fn reads_each_form_of_a_display() {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use agentsd_runtime::desktop::{self, XAddress, XDisplay, variable};
+use agentsd_runtime::desktop::{self, XAddress, XDisplay, under, variable};
 
 #[derive(Clone, Copy)]
 pub enum Server {
@@ -68,32 +68,9 @@ impl Ways {
     }
 
     fn add_sound(&mut self) {
-        match variable("PULSE_SERVER") {
-            Some(servers) => servers.split_whitespace().for_each(|it| self.add_sound_server(it)),
-            None => self.sockets.extend(
-                under("PULSE_RUNTIME_PATH", "native").or(under("XDG_RUNTIME_DIR", "pulse/native")),
-            ),
-        }
-        let cookies = [
-            variable("PULSE_COOKIE").map(PathBuf::from),
-            under("XDG_CONFIG_HOME", "pulse/cookie"),
-            under("HOME", ".config/pulse/cookie"),
-            under("HOME", ".pulse-cookie"),
-        ];
-        self.cookies.extend(cookies.into_iter().flatten());
+        self.sockets.extend(desktop::sound_socket());
+        self.cookies.extend(desktop::sound_cookie_files());
     }
-
-    /// As in `unix:/run/pulse/native` or `{machine}/a/socket`. The driver speaks to no other kind.
-    fn add_sound_server(&mut self, server: &str) {
-        let server = server.split_once('}').map_or(server, |(_, rest)| rest);
-        let socket = server.strip_prefix("unix:").or(server.starts_with('/').then_some(server));
-        self.sockets.extend(socket.map(PathBuf::from));
-    }
-}
-
-/// A path in the folder that a variable names.
-fn under(folder: &str, path: &str) -> Option<PathBuf> {
-    Some(PathBuf::from(variable(folder)?).join(path))
 }
 
 #[cfg(test)]
@@ -106,10 +83,7 @@ mod tests {
         for bus in ["unix:path=/a%20b/bus,guid=1", "unix:abstract=/c", "tcp:host=d,port=7", "x"] {
             ways.add_bus(bus);
         }
-        for server in ["unix:/e", "{f00}unix:/f", "/g", "tcp:h:8"] {
-            ways.add_sound_server(server);
-        }
-        let sockets = ["/a b/bus", "/e", "/f", "/g"].map(PathBuf::from).into();
+        let sockets = vec!["/a b/bus".into()];
         let tcp_ports = vec![7];
         assert_eq!(ways, Ways { sockets, cookies: vec![], abstract_sockets: true, tcp_ports });
     }

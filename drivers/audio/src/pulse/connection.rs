@@ -1,13 +1,15 @@
 //! One connection to the server, for one stream, with at most one request open.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use agentsd_runtime::text::clip;
 use agentsd_runtime::wire::Payload;
 use agentsd_runtime::wire::limits::KIB;
-use agentsd_runtime::{Data, Error, Result};
+use agentsd_runtime::{Data, Error, Result, desktop};
 use pulseaudio::protocol::{
     self, AuthParams, AuthReply, Command, CommandReply, DESCRIPTOR_SIZE, Prop, ProtocolError,
     PulseError, SetClientNameReply,
@@ -16,13 +18,13 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::address;
 use crate::server::Handover;
 
 /// Longer than a sleeping device takes to wake.
 const STALL: Duration = Duration::from_secs(10);
 /// Ours are a few hundred bytes.
 const COMMAND_BYTES: usize = 16 * KIB;
+const COOKIE_BYTES: usize = 256;
 const SAMPLE_BYTES: usize = 64 * KIB;
 const COMMAND_CHANNEL: u32 = u32::MAX;
 
@@ -52,7 +54,7 @@ pub enum Message {
 impl Connection {
     /// `client` is the name that the person's mixer shows.
     pub async fn open(client: &str) -> Result<Self> {
-        let path = address::socket()?;
+        let path = desktop::sound_socket()?;
         let socket = UnixStream::connect(&path).await.map_err(|cause| {
             Error::unavailable(format!(
                 "no sound server at {}: {cause}; start PipeWire (pipewire-pulse) or PulseAudio, or \
@@ -62,7 +64,7 @@ impl Connection {
         })?;
         // Has the kernel tell the server who we are, which does in place of a cookie.
         rustix::net::sockopt::set_socket_passcred(&socket, true).map_err(broken)?;
-        let cookie = tokio::task::spawn_blocking(address::cookie).await.map_err(broken)?;
+        let cookie = tokio::task::spawn_blocking(cookie).await.map_err(broken)?;
 
         let version = protocol::MAX_VERSION;
         let mut connection = Self { socket, place: Place { version, ..Place::default() } };
@@ -195,4 +197,13 @@ pub fn silent(time: Duration) -> Error {
 
 fn broken(cause: impl Display) -> Error {
     Error::io(format!("lost the sound server: {}", clip(&cause.to_string(), 200)))
+}
+
+/// Blocks. With no cookie it gives zeros: PipeWire wants none, nor does PulseAudio of its own user.
+fn cookie() -> Vec<u8> {
+    let read = |path| {
+        let mut cookie = [0; COOKIE_BYTES];
+        File::open(path).ok()?.read_exact(&mut cookie).ok().map(|()| cookie)
+    };
+    desktop::sound_cookie_files().find_map(read).unwrap_or([0; COOKIE_BYTES]).into()
 }

@@ -3,7 +3,6 @@
 //! The `pulseaudio` crate gives the messages. Its client is not used: that has a thread and queues
 //! of its own, and its connection cannot be passed to another process.
 
-mod address;
 mod connection;
 mod microphone;
 mod speaker;
