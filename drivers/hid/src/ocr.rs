@@ -102,8 +102,13 @@ async fn lacks(language: &str) -> Error {
     let list = run(&["--list-langs"], &[]).await.map(|output| output.stdout).unwrap_or_default();
     let installed: Vec<_> = list.lines().skip(1).filter(|name| *name != "osd").collect();
     let package = format!("tesseract-ocr-{}", language.replace(['_', '/'], "-").to_lowercase());
+    // No package has a name such as `en` or `de-AT`.
+    let cure = match language.split(['-', '_']).next().map(str::len) {
+        Some(..3) => "write it in three letters, as `eng` or `deu`".to_owned(),
+        _ => format!("install it (on Debian, `{package}`)"),
+    };
     Error::invalid(format!(
-        "Tesseract has no language {}; install it (on Debian, `{package}`), or use one of: {}",
+        "Tesseract has no language {}; {cure}, or use one of: {}",
         text::quote(language),
         installed.join(", ")
     ))

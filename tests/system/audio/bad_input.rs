@@ -53,6 +53,7 @@ async fn bad_input_names_its_cause_and_restarts_nothing() {
         (Some("wav"), b"<html>".into(), Invalid, "`<html>`"),
         (Some("mp3"), noise.clone(), Invalid, "mp3"),
         (None, noise.clone(), Invalid, "raw samples need a `format`"),
+        (None, b"/tmp/hello.wav".into(), Invalid, "data=@FILE"),
         (None, Vec::new(), Invalid, "empty"),
         (None, wav[..30].into(), Invalid, "cut short"),
         (None, patched(&wav, 24, &[0xff; 4]), Invalid, "4294967295 Hz"),

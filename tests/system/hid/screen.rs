@@ -91,9 +91,12 @@ async fn what_is_typed_into_a_terminal_is_read_back_with_its_place() {
     let blank = desk.does("hid.ocr", json!({"x": 1200, "y": 700})).await;
     assert_eq!(blank, json!({"text": "", "words": []}));
 
-    for (language, expected) in
-        [("klingon", "one of: "), ("eng+klingon", "`klingon`"), ("../x", "no language")]
-    {
+    for (language, expected) in [
+        ("klingon", "one of: "),
+        ("eng+klingon", "`klingon`"),
+        ("../x", "no language"),
+        ("en-US", "three letters"),
+    ] {
         let args = json!({"width": 9, "height": 9, "language": language});
         mentions(fails(desk.client.by_name("hid.ocr", args).await, Code::Invalid), &[expected]);
     }

@@ -32,6 +32,12 @@ pub fn open(named: Option<Container>, input: &mut Input) -> Result<Container> {
         // It may begin with padding, or in the middle of a frame.
         (None, Some(Container::Mp3)) => Container::Mp3,
         (None, None) if was_tagged => Container::Mp3,
+        (None, _) if is_like_a_path(&head) => {
+            return Err(Error::invalid(
+                "`data` begins like a file's name, and should be the sound itself; with `agentsd \
+                 call`, write data=@FILE",
+            ));
+        }
         (None, Some(named)) => {
             let message = format!("it begins with `{}`, as no {named} does", head.escape_ascii());
             return Err(Error::invalid(message));
@@ -52,6 +58,11 @@ pub fn open(named: Option<Container>, input: &mut Input) -> Result<Container> {
     }
     input.put_back(head);
     Ok(container)
+}
+
+fn is_like_a_path(head: &[u8]) -> bool {
+    let is_of_a_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"/.~-_ ".contains(byte);
+    head.iter().all(is_of_a_name) && head.iter().any(|byte| b"/.".contains(byte))
 }
 
 fn recognize(head: &[u8]) -> Option<Container> {
