@@ -4,10 +4,9 @@ use agentsd_runtime::Result;
 use agentsd_runtime::driver::{Call, Driver, Start, Workers};
 use agentsd_runtime::syscalls::Empty;
 use agentsd_runtime::syscalls::hid::{
-    self, Capture, Handlers, Keyboard, Mouse, Ocr, Picture, Recognized,
+    self, Capture, Handlers, KeyAction, Keyboard, Mouse, MouseAction, Ocr, Picture, Recognized,
 };
 
-use crate::desktop::Caller;
 use crate::gesture::Gesture;
 use crate::keys::Keystrokes;
 use crate::ocr::{Language, Tesseract};
@@ -32,51 +31,56 @@ impl Hid {
     }
 }
 
-/// Letting go fails only where the server has gone, and the keys with it.
 impl Driver for Hid {
     const FOLLOWS_SESSIONS: bool = true;
 
     async fn session_ended(&self, session: u64) {
-        let _ = self.seat.run(move |desktop| desktop.let_go(Some(session))).await;
+        self.seat.end_session(session);
     }
 
     async fn drain(&self) -> Result<()> {
-        self.seat.run(|desktop| desktop.hand_over()).await.or(Ok(()))
+        self.seat.hand_over().await
     }
 
     async fn last_drain(&self) -> Result<()> {
-        self.seat.run(|desktop| desktop.let_go(None)).await.or(Ok(()))
+        // It fails only where the server has gone, and the keys with it.
+        self.seat.leave().await.or(Ok(()))
     }
 }
 
 impl Handlers for Hid {
-    async fn capture(&self, args: Capture, _: &mut Call<Capture>) -> Result<Picture> {
+    async fn capture(&self, args: Capture, call: &mut Call<Capture>) -> Result<Picture> {
         let Capture { x, y, width, height, max_width } = args;
         let (region, max_width) =
             (Region { x, y, width, height }, picture::check_width(max_width)?);
-        let (_, pixels) = self.seat.run(move |desktop| desktop.capture(region)).await?;
+        let (_, pixels) = self.seat.serve(call, move |desktop, _| desktop.capture(region)).await?;
         self.encoders.run(move || picture::encode(pixels, max_width)).await
     }
 
     async fn mouse(&self, args: Mouse, call: &mut Call<Mouse>) -> Result<Empty> {
         let gesture = Gesture::of(&args)?;
-        let (caller, _waiting) = Caller::new(call.session());
-        self.seat.run(move |desktop| desktop.point(&gesture, &caller)).await?;
+        if args.action == MouseAction::Down {
+            self.seat.note_holder(call.session());
+        }
+        self.seat.serve(call, move |desktop, caller| desktop.point(&gesture, caller)).await?;
         Ok(Empty {})
     }
 
     async fn keyboard(&self, args: Keyboard, call: &mut Call<Keyboard>) -> Result<Empty> {
         let keystrokes = Keystrokes::of(&args)?;
-        let (caller, _waiting) = Caller::new(call.session());
-        self.seat.run(move |desktop| desktop.strike(&keystrokes, &caller)).await?;
+        if args.action == Some(KeyAction::Down) {
+            self.seat.note_holder(call.session());
+        }
+        self.seat.serve(call, move |desktop, caller| desktop.strike(&keystrokes, caller)).await?;
         Ok(Empty {})
     }
 
-    async fn ocr(&self, args: Ocr, _: &mut Call<Ocr>) -> Result<Recognized> {
+    async fn ocr(&self, args: Ocr, call: &mut Call<Ocr>) -> Result<Recognized> {
         let Ocr { x, y, width, height, language } = args;
         let (region, language) = (Region { x, y, width, height }, Language::new(language)?);
         let ticket = self.tesseract.ticket()?;
-        let (place, pixels) = self.seat.run(move |desktop| desktop.capture(region)).await?;
+        let (place, pixels) =
+            self.seat.serve(call, move |desktop, _| desktop.capture(region)).await?;
         let page = self.encoders.run(move || Ok(picture::Page::of(&pixels, place))).await?;
         ticket.read(&page, &language).await
     }

@@ -2,8 +2,11 @@
 //!
 //! `handlers` checks a call and turns it into what a [`desktop::Desktop`] understands, of which `x11`
 //! is the one kind. All that touches the desktop goes through one thread, the [`seat::Seat`], so calls
-//! take effect in the order that they came, and a frozen server holds up no ping.
+//! take effect in the order that they came, and a frozen server holds up no ping. A replaced
+//! process finishes its calls, and its successor waits for the [`baton`].
 
+mod baton;
+mod caller;
 mod desktop;
 mod gesture;
 mod handlers;

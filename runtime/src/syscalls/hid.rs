@@ -6,18 +6,19 @@ use serde::{Deserialize, Serialize};
 use super::Empty;
 use crate::Data;
 
-// No call is `small`, since that would let it overtake the captures that wait their turn.
+// No call is `small`, since that would let it overtake the captures that wait their turn. Each
+// is `long`, since it may wait behind a long text, and a replace must wait for neither.
 syscalls! {
     family "hid";
 
     /// Take a picture of the screen, or of a region of it.
-    capture(Capture) -> Picture [repeatable, large, read_only, in_order];
+    capture(Capture) -> Picture [repeatable, long, large, read_only, in_order];
     /// Move the pointer, click or scroll.
-    mouse(Mouse) -> Empty [destructive, open_world, in_order, subject("action")];
+    mouse(Mouse) -> Empty [long, destructive, open_world, in_order, subject("action")];
     /// Press a key, or type any text.
-    keyboard(Keyboard) -> Empty [destructive, open_world, in_order, subject("action")];
+    keyboard(Keyboard) -> Empty [long, destructive, open_world, in_order, subject("action")];
     /// Read the text on the screen, or in a region of it, with the place of each word.
-    ocr(Ocr) -> Recognized [repeatable, read_only, in_order];
+    ocr(Ocr) -> Recognized [repeatable, long, read_only, in_order];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use agentsd_runtime::Code;
-use agentsd_runtime::syscalls::hid::KeyAction::Press;
+use agentsd_runtime::syscalls::hid::Capture;
+use agentsd_runtime::syscalls::hid::KeyAction::{Down, Press};
 use agentsd_tests::process::{self, Signal};
 use agentsd_tests::{ByName, fails, mentions, until};
 use serde_json::json;
@@ -16,7 +17,7 @@ use x11rb::protocol::xproto::{
 };
 use x11rb::wrapper::ConnectionExt as _;
 
-use super::rig::{Desk, connect, key, text, window};
+use super::rig::{CONFIG, Desk, connect, key, text, window};
 
 /// Longer than a program is waited for that is not known to be busy.
 const STALL: Duration = Duration::from_millis(500);
@@ -109,7 +110,7 @@ async fn the_text_is_the_same_under_every_layout_group_and_lock() {
 }
 
 #[tokio::test]
-async fn typing_that_is_cancelled_or_killed_leaves_the_keyboard_as_it_was() {
+async fn typing_that_is_cancelled_killed_or_stopped_leaves_the_keyboard_as_it_was() {
     let Some(desk) = Desk::start(PROGRAMS).await else { return };
     let _terminal = desk.terminal("").await;
     lock(&desk, (Group::M1, ModMask::LOCK));
@@ -129,6 +130,55 @@ async fn typing_that_is_cancelled_or_killed_leaves_the_keyboard_as_it_was() {
         assert!(desk.keymap().await == keymap, "the keymap has changed");
         assert_eq!((desk.mask(), desk.keys_down()), (KeyButMask::LOCK, 0));
     }
+    let call = desk.client.open(text(&long)).await.unwrap();
+    until("the typing to begin", async || desk.daemon.read("keys").contains('一')).await;
+    desk.daemon.run("driver stop hid").await.ok();
+    fails(call.finish().await, Code::Interrupted);
+    assert!(desk.keymap().await == keymap, "the keymap has changed");
+    assert_eq!((desk.mask(), desk.keys_down()), (KeyButMask::LOCK, 0));
+}
+
+#[tokio::test]
+async fn a_replace_waits_for_no_text_and_every_call_keeps_its_turn() {
+    let config = format!("{CONFIG}\nsupervision: {{drain_timeout: 1s}}");
+    let Some(desk) = Desk::start_with(&config, PROGRAMS).await else { return };
+    let (_terminal, keymap) = (desk.terminal("").await, desk.keymap().await);
+    let (holder, leaver) = (desk.daemon.client().await, desk.daemon.client().await);
+    holder.call(key("Shift_L", Down)).await.unwrap();
+    leaver.call(key("Shift_R", Down)).await.unwrap();
+    let begin = async |long: &str| {
+        let call = desk.client.open(text(long)).await.unwrap();
+        until("the typing to begin", async || desk.daemon.read("keys").contains('一')).await;
+        call
+    };
+
+    let long = chinese(200);
+    let mut texts = vec![begin(&long).await];
+    let corner = Capture { width: Some(1), height: Some(1), ..Capture::default() };
+    let picture = desk.client.open(corner).await.unwrap();
+    drop(leaver);
+    // The second process has no call of its own, and so is gone before the first has ended.
+    desk.daemon.replace("hid", "").await.unwrap();
+    for later in ["甲", "乙"] {
+        desk.daemon.replace("hid", "").await.unwrap();
+        texts.push(desk.client.open(text(later)).await.unwrap());
+    }
+    for call in texts {
+        call.finish().await.unwrap();
+    }
+    picture.finish().await.unwrap();
+    assert_eq!(desk.typed().await, format!("{long}甲乙"));
+    assert_eq!((desk.keys_down(), desk.daemon.driver("hid").await.restarts), (1, 0));
+
+    let (endless, old) = (begin(&chinese(5000)).await, desk.daemon.pid_of("hid").await);
+    desk.daemon.replace("hid", "").await.unwrap();
+    process::signal(old, Signal::KILL);
+    fails(endless.finish().await, Code::Interrupted);
+    desk.typed().await;
+    assert!(desk.keymap().await == keymap, "the keymap has changed");
+    assert_eq!(desk.keys_down(), 1);
+    desk.daemon.kill_driver("hid").await;
+    assert_eq!(desk.keys_down(), 0);
 }
 
 #[tokio::test]

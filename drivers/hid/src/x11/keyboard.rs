@@ -15,11 +15,13 @@ use super::fault::Outcome;
 use super::layout::{Layout, Stroke, keyboard};
 use super::ledger::{Control, Hold};
 use super::{X11, listener};
-use crate::desktop::Caller;
+use crate::caller::Caller;
 use crate::keys::{self, Action, Keystrokes};
 
 /// How many keys are sent before looking whether the caller still waits.
 const BURST: usize = 32;
+/// In place of a session, for the modifiers that are down only during a call.
+const THE_CALL: u64 = u64::MAX;
 const ALL_MODIFIERS: u16 = 0xff;
 
 impl X11 {
@@ -28,10 +30,10 @@ impl X11 {
         let session = caller.session;
         match *action {
             Action::Tap(ref keysyms) => {
-                let (layout, held) = (Layout::read(&self.server)?, self.ledger.holds.clone());
-                let typed = (self.hold_all(modifiers, &layout, session))
+                let layout = Layout::read(&self.server)?;
+                let typed = (self.hold_all(modifiers, &layout, THE_CALL))
                     .and_then(|()| self.tap_all(keysyms, &layout, caller));
-                typed.and(self.end_holds(|hold| !held.contains(hold)))
+                typed.and(self.end_holds(|hold| hold.session == THE_CALL))
             }
             Action::Down(keysym) => {
                 let layout = Layout::read(&self.server)?;

@@ -28,8 +28,6 @@ pub struct Ledger {
     pub borrowed: Vec<(Keycode, Keysym)>,
     /// The locked modifiers as they were, if they have been changed.
     pub locks: Option<u16>,
-    /// The daemon, by its pid, whose next process is to go on holding. Another has other sessions.
-    pub handed_to: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -9,9 +9,9 @@ mod mouse;
 mod screen;
 mod server;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::parent_id;
 use std::path::Path;
 
 use agentsd_runtime::Result;
@@ -23,7 +23,8 @@ use server::Server;
 pub use server::display;
 use x11rb::protocol::xproto::{Atom, ConnectionExt};
 
-use crate::desktop::{Caller, Desktop};
+use crate::caller::Caller;
+use crate::desktop::Desktop;
 use crate::gesture::Gesture;
 use crate::keys::Keystrokes;
 use crate::region::{Rectangle, Region};
@@ -36,36 +37,26 @@ pub struct X11 {
 }
 
 impl X11 {
-    /// Also takes over what the driver's last process handed over, or undoes what it left by dying.
     pub fn connect(display: &XDisplay, state_dir: &Path) -> Result<Self> {
         let server = Server::connect(display)?;
-        let inherit = || -> Outcome<Self> {
-            let page = ledger::page(&server, state_dir)?;
-            let left = Ledger::read(&server, page)?;
-            let mut desktop = Self { server, ledger: Ledger::default(), page };
-            if let Some(left) = left {
-                desktop.inherit(left)?;
-            }
-            Ok(desktop)
-        };
-        inherit().map_err(|fault| fault.before_any_effect())
+        let page = ledger::page(&server, state_dir).map_err(|fault| fault.before_any_effect())?;
+        Ok(Self { server, ledger: Ledger::default(), page })
     }
 
     pub fn socket(&self) -> io::Result<OwnedFd> {
         self.server.connection.stream().as_fd().try_clone_to_owned()
     }
 
-    fn inherit(&mut self, left: Ledger) -> Outcome<()> {
+    fn inherit(&mut self, holders: &BTreeSet<u64>) -> Outcome<()> {
+        let Some(left) = Ledger::read(&self.server, self.page)? else { return Ok(()) };
         self.ledger = left;
-        if self.ledger.handed_to.take() != Some(parent_id()) {
-            self.ledger.holds.clear();
-            // The server passes over those that XTEST did not press.
-            let down = self.server.connection.query_keymap()?.reply()?.keys;
-            let keys =
-                (0..=u8::MAX).filter(|&key| down[usize::from(key / 8)] >> (key % 8) & 1 == 1);
-            for control in keys.map(Control::Key).chain(mouse::BUTTONS.map(Control::Button)) {
-                self.server.release(control)?;
-            }
+        self.ledger.holds.retain(|hold| holders.contains(&hold.session));
+        // The server passes over those that XTEST did not press.
+        let down = self.server.connection.query_keymap()?.reply()?.keys;
+        let keys = (0..=u8::MAX).filter(|&key| down[usize::from(key / 8)] >> (key % 8) & 1 == 1);
+        let controls = keys.map(Control::Key).chain(mouse::BUTTONS.map(Control::Button));
+        for control in controls.filter(|&control| !self.ledger.is_held(control)) {
+            self.server.release(control)?;
         }
         self.tidy()
     }
@@ -124,6 +115,10 @@ impl X11 {
 }
 
 impl Desktop for X11 {
+    fn take_over(&mut self, holders: &BTreeSet<u64>) -> Result<()> {
+        self.inherit(holders).map_err(|fault| fault.before_any_effect())
+    }
+
     fn capture(&mut self, region: Region) -> Result<(Rectangle, RgbImage)> {
         screen::capture(&self.server, region).map_err(|fault| fault.before_any_effect())
     }
@@ -140,15 +135,6 @@ impl Desktop for X11 {
         let ends = |hold: &Hold| session.is_none_or(|session| hold.session == session);
         if self.ledger.holds.iter().any(ends) {
             self.end_holds(ends).and(self.tidy())?;
-        }
-        Ok(())
-    }
-
-    fn hand_over(&mut self) -> Result<()> {
-        // From here on they are the successor's, which is told of the sessions that end meanwhile.
-        let ledger = Ledger { handed_to: Some(parent_id()), ..std::mem::take(&mut self.ledger) };
-        if !ledger.holds.is_empty() {
-            ledger.write(&self.server, self.page).and(self.server.sync())?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use agentsd_runtime::syscalls::hid::Button;
 use super::X11;
 use super::fault::Outcome;
 use super::ledger::{Control, Hold};
-use crate::desktop::Caller;
+use crate::caller::Caller;
 use crate::gesture::{Action, Gesture};
 
 pub const BUTTONS: RangeInclusive<u8> = 1..=WHEEL_DOWN;

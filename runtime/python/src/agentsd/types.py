@@ -779,6 +779,8 @@ class SysInfoCall(Record):
     """The arguments with which it waits for such an upload, if not with all that make it long."""
     result_size: Literal["small", "large", "unknown"] | None
     """How much the call answers, where that is known beforehand."""
+    small_items: bool | None
+    """Whether it streams many items of a line or so each, and so gets a wider window."""
     stops: bool | None
     """Whether the call only ends work, and so passes while its agent is past `calls_per_second`."""
     in_order: bool | None
@@ -950,6 +952,8 @@ class SysSyscallsCall(Record):
     """The arguments with which it waits for such an upload, if not with all that make it long."""
     result_size: Literal["small", "large", "unknown"] | None
     """How much the call answers, where that is known beforehand."""
+    small_items: bool | None
+    """Whether it streams many items of a line or so each, and so gets a wider window."""
     stops: bool | None
     """Whether the call only ends work, and so passes while its agent is past `calls_per_second`."""
     in_order: bool | None
