@@ -114,10 +114,12 @@ impl Batch {
     }
 
     async fn record(&self, connection: &Connection, results: &[Vec<u8>]) -> Outcome<()> {
+        // A repeat writes too, or its commit would not wait for the standbys that the first attempt
+        // may never have reached.
         const STATEMENT: &str = "
             WITH answered AS (DELETE FROM agentsd_memory.receipts WHERE call = ANY ($3))
             INSERT INTO agentsd_memory.receipts (call, result) SELECT * FROM unnest($1, $2)
-            ON CONFLICT DO NOTHING";
+            ON CONFLICT (call) DO UPDATE SET at = excluded.at";
         let (calls, answered) =
             (self.calls(), Vec::from_iter(self.answered.iter().map(String::as_bytes)));
         let parameters: [Parameter<'_>; _] = [

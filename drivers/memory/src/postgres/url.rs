@@ -6,7 +6,7 @@ use std::time::Duration;
 use agentsd_runtime::{Error, Result};
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
+use tokio_postgres::config::{Host, TargetSessionAttrs};
 
 use super::tls::{Mode, Tls};
 
@@ -79,6 +79,10 @@ impl Url {
         }
         if !options.contains("keepalives_idle=") {
             config.keepalives_idle(KEEPALIVE);
+        }
+        // A standby lags, so a read there could miss a write that was answered.
+        if !options.contains("target_session_attrs=") {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
         Ok(Self { config, tls })
     }

@@ -13,6 +13,7 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::database::Database;
 use crate::oracle::{some_key, some_words};
 use crate::rig::{Rig, agent, attempt, delete, read, refused, search, until, write};
+use crate::server::Server;
 
 #[tokio::test]
 async fn both_back_ends_give_the_same_hits_to_the_last_bit() {
@@ -85,6 +86,34 @@ async fn receipts_and_expired_values_are_cleared_and_connections_are_few() {
                 (SELECT count(value) FROM keys), (SELECT count(*) FROM postings)";
     until(async || database.sql(left) == "1|0|0").await;
     assert_eq!(rig.version_after(write("brief", 0)).await, 2);
+}
+
+#[tokio::test]
+async fn a_repeat_waits_for_the_standbys_and_nothing_is_read_from_one() {
+    let Some(mut database) = Database::new() else { return };
+    let (other, shared_url) = (Server::create().unwrap(), database.url.clone());
+    other.control("start");
+    other.sql("postgres", &format!("CREATE DATABASE {}", database.name));
+    database.url = other.url(&database.name);
+    let mut rig = Rig::on(&database).await;
+    rig.probe.call(&attempt("once", 0), write("k", "stale")).await.unwrap();
+
+    other.write("more.conf", "synchronous_standby_names = 'absent'\n");
+    other.control("restart");
+    rig.restart().await.unwrap();
+    rig.begin(&attempt("once", 1), write("k", "stale"));
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    until(async || other.sql("postgres", waiting) == "1").await;
+    rig.kill().await;
+
+    // As after a failover, the first of the URL's hosts is now a standby that lags.
+    other.write("standby.signal", "");
+    other.control("restart");
+    database.url = shared_url.replace('?', &format!("?host={}&", other.folder.display()));
+    let mut rig = Rig::on(&database).await;
+    rig.call(write("k", "fresh")).await.unwrap();
+    assert_eq!(rig.call(read("k")).await.unwrap().value, "fresh".into());
+    assert_eq!(rig.found("fresh").await, ["k"]);
 }
 
 /// What a relay does to the next `COMMIT`.
