@@ -327,7 +327,8 @@ def tidy(file: Path, text: str) -> str:
 
 def generate(table: Schema) -> dict[Path, str]:
     records = Records()
-    calls = [Call.read(row, records) for row in table["calls"]]
+    # An agent could only be refused these. The operator makes them by name.
+    calls = [Call.read(row, records) for row in table["calls"] if not row.get("for_operator")]
     texts = {flavour.file: calls_module(calls, flavour) for flavour in FLAVOURS}
     texts["types.py"] = records.module()
     return {PACKAGE / name: tidy(PACKAGE / name, text) for name, text in texts.items()}

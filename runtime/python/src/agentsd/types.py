@@ -90,37 +90,6 @@ class DisplayNotifyResult(Record):
     """Whether a console is attached. If none is, the next one shows it."""
 
 
-class DisplayFollowPicture(Record):
-    """Part of `DisplayFollowItem`."""
-
-    __slots__ = ()
-    width: int
-    height: int
-    pixels: bytes
-    """Red, green, blue and alpha of each pixel, row by row."""
-    full_width: int
-    """Before it was shrunk."""
-    full_height: int
-
-
-class DisplayFollowItem(Record):
-    """An item of `display.follow`."""
-
-    __slots__ = ()
-    id: str
-    agent: str
-    time: float
-    number: int
-    """Counts the agent's items from 1, and anew after a `clear`. A gap is what was not kept."""
-    kind: Literal["text", "markdown", "diff", "json", "picture", "notification", "clear"]
-    text: str
-    """As the agent gave it, with any control characters."""
-    title: str | None
-    picture: DisplayFollowPicture | None
-
-    _conversions = {"picture": DisplayFollowPicture._of}
-
-
 class FsReadItem(Record):
     """An item of `fs.read`."""
 
@@ -367,20 +336,6 @@ class InputEventsItem(Record):
     rows: int | None
 
 
-class InputFollowItem(Record):
-    """An item of `input.follow`."""
-
-    __slots__ = ()
-    id: str
-    """The same through a crash or a replace of the driver."""
-    agent: str
-    wants: Literal["text", "key", "events"]
-    prompt: str | None
-    """As the agent gave it, with any control characters."""
-    ended: str | None
-    """Set, with only `id` beside it, once it waits no more: `answered` or `withdrawn`."""
-
-
 class MemoryReadResult(Record):
     """The result of `memory.read`."""
 
@@ -434,64 +389,6 @@ class MemorySearchResult(Record):
     """Best first. Equal scores are sorted by key."""
 
     _conversions = {"results": each(MemorySearchEachResult._of)}
-
-
-class MemoryCandidatesKey(Record):
-    """Part of `MemoryCandidatesResult`."""
-
-    __slots__ = ()
-    scope: str
-    """The name of a shared scope, or else of an agent's own."""
-    shared: bool
-    key: str
-    deleted: bool
-    """The candidate deleted it, or wrote it with a `ttl` that has run out. Otherwise it wrote
-    it.
-    """
-    changed: bool
-    """The key itself was written or deleted, or has expired, since the candidate first changed
-    it.
-    """
-
-
-class MemoryCandidatesResult(Record):
-    """The result of `memory.candidates`."""
-
-    __slots__ = ()
-    keys: list[MemoryCandidatesKey]  # type: ignore[assignment]
-    """Those of one scope lie together, sorted."""
-    next: str | None
-    """There is more: pass this as `after`."""
-
-    _conversions = {"keys": each(MemoryCandidatesKey._of)}
-
-
-class MemoryAcceptResult(Record):
-    """The result of `memory.accept`."""
-
-    __slots__ = ()
-    written: int
-    deleted: int
-    overwritten: int
-    """How many of those keys had changed meanwhile."""
-
-
-class MemoryRejectResult(Record):
-    """The result of `memory.reject`."""
-
-    __slots__ = ()
-    discarded: int
-    """How many keys were staged."""
-
-
-class MemoryProviderResult(Record):
-    """The result of `memory.provider`."""
-
-    __slots__ = ()
-    provider: str
-    """`local` or `postgres`."""
-    database: str | None
-    """For `postgres`: which database, in words."""
 
 
 class NetworkRequestItem(Record):

@@ -123,15 +123,6 @@ class Display(Family):
             types.DisplayNotifyResult,
         )
 
-    def follow(self, *, after: str | None = None) -> Stream[types.DisplayFollowItem, types.Empty]:
-        """Be a console: receive what is kept, oldest first, and then all that agents display.
-
-        after: The `id` of the last item that the caller has.
-        """
-        return self._caller.stream(
-            "display.follow", {**given({"after": after})}, types.DisplayFollowItem, types.Empty
-        )
-
 
 class Fs(Family):
     @overload
@@ -504,24 +495,6 @@ class Input(Family):
         """Receive what the person directs at this agent in the console."""
         return self._caller.stream("input.events", {}, types.InputEventsItem, types.Empty)
 
-    def follow(
-        self, *, known: Sequence[str] | None = None
-    ) -> Stream[types.InputFollowItem, types.Empty]:
-        """Be a console: receive each call that waits for the person, oldest first, and its end.
-
-        known: The ids that the caller has already. Of these, only the end is sent.
-        """
-        return self._caller.stream(
-            "input.follow", {**given({"known": known})}, types.InputFollowItem, types.Empty
-        )
-
-    async def answer(self, id: str, event: Mapping[str, Any]) -> types.Empty:
-        """Give a call that waits what the person has typed. Answers once that is on its way.
-
-        event: Of the kind that is wanted. `events` takes any.
-        """
-        return await self._caller.call("input.answer", {"id": id, "event": event}, types.Empty)
-
 
 class Memory(Family):
     async def read(self, key: str, *, scope: str | None = None) -> types.MemoryReadResult:
@@ -608,55 +581,6 @@ class Memory(Family):
             "memory.search",
             {"query": query, **given({"limit": limit, "prefix": prefix, "scope": scope})},
             types.MemorySearchResult,
-        )
-
-    async def candidates(
-        self, candidate: str, *, limit: int | None = None, after: str | None = None
-    ) -> types.MemoryCandidatesResult:
-        """List the writes and deletes that a candidate has staged.
-
-        candidate: The `candidate` of a grant.
-        limit: The most keys to return. Default: 1000; a page holds at most 5000.
-        after: The `next` of the page before.
-        """
-        return await self._caller.call(
-            "memory.candidates",
-            {"candidate": candidate, **given({"limit": limit, "after": after})},
-            types.MemoryCandidatesResult,
-        )
-
-    async def accept(
-        self, candidate: str, *, overwrite: bool | None = None
-    ) -> types.MemoryAcceptResult:
-        """Apply all that a candidate has staged, or none of it.
-
-        candidate: The `candidate` of a grant.
-        overwrite: Apply it even to keys that have changed meanwhile. Default: false, which
-            ends in `conflict`.
-        """
-        return await self._caller.call(
-            "memory.accept",
-            {"candidate": candidate, **given({"overwrite": overwrite})},
-            types.MemoryAcceptResult,
-        )
-
-    async def reject(self, candidate: str) -> types.MemoryRejectResult:
-        """Discard all that a candidate has staged.
-
-        candidate: The `candidate` of a grant.
-        """
-        return await self._caller.call(
-            "memory.reject", {"candidate": candidate}, types.MemoryRejectResult
-        )
-
-    async def provider(self, *, check: bool | None = None) -> types.MemoryProviderResult:
-        """Say where memory is kept.
-
-        check: Also reach the database, and fail as a read would if that cannot be done.
-        Default: false.
-        """
-        return await self._caller.call(
-            "memory.provider", {**given({"check": check})}, types.MemoryProviderResult
         )
 
 
