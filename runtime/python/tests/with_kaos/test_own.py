@@ -7,6 +7,7 @@ import pytest
 from kaos.path import KaosPath
 
 import agentsd
+from agentsd._session import Session
 from agentsd.kaos import AgentsdKaos
 
 
@@ -26,6 +27,15 @@ async def test_it_keeps_to_the_grant(daemon, tmp_path):
             await system.readtext(str(secret))
         assert not await KaosPath(str(secret)).exists()
         assert await (await system.exec("cat", str(secret))).wait() == 1
+
+
+async def test_reading_a_small_file_is_one_call(daemon, folder, monkeypatch):
+    (folder / "a").write_text("text")
+    prepare, calls = Session.prepare, []
+    async with AgentsdKaos(home=daemon.home) as system:
+        monkeypatch.setattr(Session, "prepare", lambda *it: calls.append(it[1]) or prepare(*it))
+        assert await system.readtext(f"{folder.name}/a") == "text"
+    assert calls == ["fs.read"]
 
 
 async def test_a_reader_that_stops_early_ends_its_stream(daemon, folder):

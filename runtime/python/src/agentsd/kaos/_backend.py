@@ -116,7 +116,11 @@ class AgentsdKaos:
     async def readtext(
         self, path: StrOrKaosPath, *, encoding: str = "utf-8", errors: Errors = "strict"
     ) -> str:
-        return _decoder(encoding, errors).decode(await self.readbytes(path), True)
+        if encoding != "utf-8":
+            return _decoder(encoding, errors).decode(await self.readbytes(path), True)
+        # For a small file, making a decoder costs more than decoding.
+        text = (await self.readbytes(path)).decode(encoding, errors)
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
     async def readlines(
         self, path: StrOrKaosPath, *, encoding: str = "utf-8", errors: Errors = "strict"
@@ -177,7 +181,8 @@ class AgentsdKaos:
         """An absolute path, read as `pathlib` would read it."""
         if self._folders is None:
             self._folders = _folders_of(await self.kernel.sys.info())
-        located = posixpath.join(self._cwd or self._folders.workspace, str(path))
+        if not (located := str(path)).startswith("/"):
+            located = posixpath.join(self._cwd or self._folders.workspace, located)
         is_plain = (
             "//" not in located and "/./" not in located and not located.endswith(("/", "/."))
         )
