@@ -36,7 +36,7 @@ def main(task: str) -> None:
         for _ in range(MOST_TURNS):
             messages.append(reply := ask_model(messages, tools))
             if not reply.get("tool_calls"):
-                return print(inert(reply["content"]))
+                return print(inert(reply.get("content") or ""))
             for wish in reply["tool_calls"]:
                 tool, arguments = wish["function"]["name"], wish["function"]["arguments"]
                 print(inert(f"> {tool} {arguments}"), file=sys.stderr)

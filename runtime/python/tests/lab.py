@@ -121,6 +121,20 @@ def total(context: Context):
     return sum(item.n for item in context.uploads)
 
 
+@plugin.call(upload=True)
+def swallow(tag: str, context: Context):
+    gates[tag].wait()
+    return sum(len(item.data) for item in context.uploads)
+
+
+@plugin.call
+def relay(tag: str, pieces: int):
+    with plugin.kernel.stream("fs.write", path=tag) as upload:
+        assert all(upload.send({"data": bytes(256 << 10)}) for _ in range(pieces))
+        upload.end()
+        return upload.result()
+
+
 @plugin.call
 async def nap(tag: str, seconds: float):
     counts[tag] += 1

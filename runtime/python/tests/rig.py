@@ -33,7 +33,7 @@ drivers:
     settings: {{colour: red}}
 agents:
   default: {{allow: [fs.*, memory.*, timer.*, proc.*, lab.*], deny: [fs.delete]}}
-  helper: {{allow: [memory.*]}}
+  helper: {{allow: [memory.*, fs.write]}}
 """
 
 

@@ -8,12 +8,13 @@ import pickle
 import random
 import signal
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
 import pytest
 
 import agentsd
-from rig import Daemon, until
+from rig import PATIENCE, Daemon, until
 
 
 @pytest.fixture
@@ -157,10 +158,42 @@ def test_uploads_take_files_and_iterables(kernel, folder):
     ):
         assert kernel.fs.write(folder / "a", source).written == 2
         assert (folder / "a").read_bytes() == b"ab"
+    with pytest.raises(TypeError, match="not a path"):
+        kernel.audio.play(folder / "a")
     with kernel.stream("lab.total") as upload:
         assert all(upload.send({"n": n}) for n in range(100))
         upload.end()
         assert upload.result().value == 4950
+
+
+def test_an_upload_that_its_driver_paces_holds_up_no_other_call(kernel, tag):
+    """As when `audio.stop` must end a long `audio.play`."""
+    piece, pieces, sent = bytes(256 << 10), 160, []
+
+    def upload():
+        with kernel.stream("lab.swallow", tag=tag) as call:
+            for _ in range(pieces):
+                sent.append(call.send({"data": piece}))
+            call.end()
+            return call.result().value
+
+    with ThreadPoolExecutor() as threads:
+        uploading = threads.submit(upload)
+        try:
+            until(lambda: len(sent) >= 7)
+            for _ in range(50):
+                kernel.with_options(timeout=10).timer.now()
+            assert len(sent) == 7
+            kernel.call("lab.open_gate", tag=tag)
+            assert uploading.result(PATIENCE) == pieces * len(piece)
+        finally:
+            kernel.close()
+
+
+def test_the_operators_calls_are_made_by_name(connect, daemon):
+    operator = connect(home=daemon.home, agent="operator")
+    assert operator.call("memory.provider").provider == "local"
+    assert not hasattr(operator.memory, "provider")
 
 
 def test_an_upload_whose_source_fails_changes_nothing(kernel, daemon, folder):

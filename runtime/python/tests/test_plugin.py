@@ -106,6 +106,7 @@ def test_it_calls_as_its_own_agent(kernel, daemon):
         assert helper.memory.read("note").value == "by the plugin"
     with pytest.raises(PermissionError, match="helper"):
         kernel.call("lab.trespass")
+    assert kernel.call("lab.relay", tag="upload", pieces=20).written == 5 << 20
     about = kernel.call("lab.about")
     assert (about.agent, about.workspace) == ("default", str(daemon.workspace))
     assert about.settings == {"colour": "red"}

@@ -3,18 +3,24 @@
 import itertools
 import math
 import os
+from collections import deque
 from typing import Any, NamedTuple, Protocol
 
 from . import _errors, _wire
 from ._errors import Error, Interrupted, Invalid, Timeout
 
-# The daemon keeps the deadlines, so only a frozen one is this late.
+# The daemon keeps the deadlines, so only a frozen one, or an approval, is this late.
 GRACE_SECONDS = 2.0
+# Far below the agent's budget for uploads, at which the daemon stops reading the connection.
+_UPLOAD_AHEAD_BYTES = 2 << 20
+# What that budget adds for each frame.
+_FRAME_CHARGE = 512
 
 
 class Options(NamedTuple):
     timeout: float | None = None
     window: int = _wire.STREAM_WINDOW
+    upload_credit: bool = False
 
     def changed(self, timeout: float | None, window: int | None) -> "Options":
         if timeout is not None and not 0 < timeout < 1e9:
@@ -24,11 +30,15 @@ class Options(NamedTuple):
         return Options(timeout or self.timeout, window or self.window)
 
     def overdue(self) -> Timeout:
-        return Timeout(f"the daemon has not answered within {self.timeout} s; is it frozen?")
+        return Timeout(
+            f"the daemon has not answered within {self.timeout} s; does the call wait for an "
+            "approval, or is the daemon frozen?"
+        )
 
 
 class Inbox(Protocol):
-    """Where the replies to one call go. It holds at most the call's window."""
+    """Where the replies to one call go. It holds at most the call's window. With `upload_credit`,
+    it has an `on_credit(count)` too."""
 
     def put(self, reply: "Reply", /) -> None: ...
 
@@ -53,6 +63,24 @@ class Credit:
         return 0 if self._taken else self._batch
 
 
+class Uploads:
+    """A call's items that its driver has yet to take. One thread may add while another credits."""
+
+    def __init__(self) -> None:
+        self._sizes: deque[int] = deque()
+        self._sent = self._taken = 0
+
+    def add(self, frame: bytes) -> None:
+        self._sizes.append(size := len(frame) + _FRAME_CHARGE)
+        self._sent += size
+
+    def credit(self, count: int) -> None:
+        self._taken += sum(self._sizes.popleft() for _ in range(min(count, len(self._sizes))))
+
+    def is_full(self) -> bool:
+        return self._sent - self._taken >= _UPLOAD_AHEAD_BYTES
+
+
 class Session:
     def __init__(self) -> None:
         self.lost: str | None = None
@@ -72,6 +100,8 @@ class Session:
         extra = {"window": options.window}
         if options.timeout is not None:
             extra["timeout_ms"] = math.ceil(options.timeout * 1000)
+        if options.upload_credit:
+            extra["upload_credit"] = True
         call = next(self._ids)
         return call, _wire.encode("call", call, name, args, extra)
 
@@ -96,6 +126,9 @@ class Session:
             case ["item", call, value, *_]:
                 if inbox := self._open.get(call):
                     inbox.put(("item", value))
+            case ["more", call, int(count), *_]:
+                if on_credit := getattr(self._open.get(call), "on_credit", None):
+                    on_credit(count)
             case ["err", 0, dict(fields), *_]:
                 self._farewell = fields.get("message")
             case ["err", call, dict(fields), *_]:

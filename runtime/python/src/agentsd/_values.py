@@ -104,6 +104,8 @@ def given(args: dict[str, Any]) -> dict[str, Any]:
 
 def whole(source: AsyncSource) -> memoryview | None:
     """The bytes of `source`, if they are at hand and fit in one frame."""
+    if isinstance(source, os.PathLike):
+        raise TypeError('`data` is the contents, not a path; give `open(path, "rb")`')
     if not isinstance(source, DATA):
         return None
     data = _bytes_of(source)

@@ -154,8 +154,9 @@ class Caller:
     def stream(
         self, name: str, args: dict[str, Any], item: type[Item], output: type[Output]
     ) -> Stream[Item, Output]:
-        begin = functools.partial(self.line.begin, name, args, self.options)
-        return Stream(begin, self.options, item._of, output._of)
+        options = self.options._replace(upload_credit=True)
+        begin = functools.partial(self.line.begin, name, args, options)
+        return Stream(begin, options, item._of, output._of)
 
     def upload(self, name: str, args: dict[str, Any], data: Source, output: type[Output]) -> Output:
         if (whole := _values.whole(data)) is not None:

@@ -8,7 +8,6 @@ import contextlib
 import socket
 import threading
 from collections import deque
-from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
@@ -26,8 +25,7 @@ class Connection(Session):
         super().__init__()
         self._link = link
         self._is_closing = False
-        # Frames, and what to call once those before it have left.
-        self._backlog: deque[bytes | Callable[[], None]] = deque()
+        self._backlog: deque[bytes] = deque()
         self._writing = threading.Lock()
         self._wake: SimpleQueue[bool] = SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="agentsd writer", daemon=True)
@@ -50,10 +48,6 @@ class Connection(Session):
     def send(self, frame: bytes) -> None:
         with contextlib.suppress(OSError):
             self._send(frame)
-
-    def when_sent(self, then: Callable[[], None]) -> None:
-        self._backlog.append(then)
-        self._wake.put(True)
 
     def close(self) -> None:
         """Never waits, since the garbage collector may call it on any thread."""
@@ -87,10 +81,7 @@ class Connection(Session):
                     # It leaves the backlog only once it is sent, so that nothing cuts in.
                     with self._writing:
                         first = self._backlog[0]
-                    if isinstance(first, bytes):
-                        self._link.socket.sendall(first, NO_SIGNAL)
-                    else:
-                        first()
+                    self._link.socket.sendall(first, NO_SIGNAL)
                     self._backlog.popleft()
         except OSError:
             self._shut_down()

@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from .. import _wire
 from .._errors import Cancelled
-from .._session import GRACE_SECONDS, Credit, Options, Reply
+from .._session import GRACE_SECONDS, Credit, Options, Reply, Uploads
 from .connection import Connection
 
 Item_co = TypeVar("Item_co", covariant=True)
@@ -63,12 +63,13 @@ class Stream(Generic[Item_co, Output_co]):
         return self._output(self._answer[1])
 
     def send(self, item: Mapping[str, Any]) -> bool:
-        """Uploads an item, and waits until it has left. False if the call has ended already."""
+        """Uploads an item, and waits while the driver is far behind. False once the call has ended."""
         _wire.check(item)
         inbox = self._inbox
         if inbox.last is None:
-            self._connection.send(_wire.encode("item", self._call, item))
-            self._connection.when_sent(lambda: inbox.progress.put(("sent", None)))
+            inbox.uploads.add(frame := _wire.encode("item", self._call, item))
+            self._connection.send(frame)
+        while inbox.last is None and inbox.uploads.is_full():
             self._wait(inbox.progress)
         if inbox.last is not None and inbox.last[0] == "err":
             raise inbox.last[1]
@@ -112,6 +113,12 @@ class _Inbox(SimpleQueue[Reply]):
     def __init__(self) -> None:
         self.progress: SimpleQueue[Reply] = SimpleQueue()
         self.last: Reply | None = None
+        self.uploads = Uploads()
+
+    def on_credit(self, count: int) -> None:
+        self.uploads.credit(count)
+        if self.progress.empty():
+            self.progress.put(("more", count))
 
     def put(self, reply: Reply, block: bool = True, timeout: float | None = None) -> None:
         if reply[0] != "item" and self.last is None:

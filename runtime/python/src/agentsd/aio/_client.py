@@ -150,8 +150,9 @@ class Caller:
     def stream(
         self, name: str, args: dict[str, Any], item: type[Item], output: type[Output]
     ) -> Stream[Item, Output]:
-        begin = functools.partial(self.line.begin, name, args, self.options)
-        return Stream(begin, self.options, item._of, output._of)
+        options = self.options._replace(upload_credit=True)
+        begin = functools.partial(self.line.begin, name, args, options)
+        return Stream(begin, options, item._of, output._of)
 
     async def upload(
         self, name: str, args: dict[str, Any], data: AsyncSource, output: type[Output]

@@ -34,8 +34,9 @@ class Inbox:
             self.wake()
 
     def change(self) -> asyncio.Future[None]:
-        change = asyncio.get_running_loop().create_future()
-        self._changes = [waiting for waiting in self._changes if not waiting.done()] + [change]
+        if self._changes:
+            self._changes = [waiting for waiting in self._changes if not waiting.done()]
+        self._changes.append(change := asyncio.get_running_loop().create_future())
         return change
 
     def wake(self) -> None:
@@ -50,8 +51,7 @@ class Connection(Session):
         self.loop = asyncio.get_running_loop()
         # A caller past the daemon's limit of open calls waits here, and is not refused there.
         self.room = asyncio.Semaphore(_wire.OPEN_CALLS)
-        self.backlog = bytearray()
-        self.uploaders: set[Inbox] = set()
+        self._backlog = bytearray()
         self._link = link
         self._descriptor = link.socket.fileno()
         self._buffer = memoryview(bytearray(_wire.READ_BYTES))
@@ -95,7 +95,7 @@ class Connection(Session):
             self.close()
 
     def _send(self, frame: bytes) -> None:
-        if not self.backlog:
+        if not self._backlog:
             try:
                 sent = self._link.socket.send(frame, NO_SIGNAL)
             except BlockingIOError:
@@ -104,21 +104,19 @@ class Connection(Session):
                 return
             frame = frame[sent:]
             self.loop.add_writer(self._descriptor, self._write)
-        self.backlog += frame
+        self._backlog += frame
 
     def _write(self) -> None:
         try:
-            del self.backlog[: self._link.socket.send(self.backlog, NO_SIGNAL)]
+            del self._backlog[: self._link.socket.send(self._backlog, NO_SIGNAL)]
         except BlockingIOError:
             return
         except OSError:
-            self.backlog.clear()
+            self._backlog.clear()
             with contextlib.suppress(OSError):
                 self._link.socket.shutdown(socket.SHUT_RDWR)
-        if not self.backlog:
+        if not self._backlog:
             self.loop.remove_writer(self._descriptor)
-            for inbox in self.uploaders:
-                inbox.wake()
 
     def _read(self) -> None:
         failure = None

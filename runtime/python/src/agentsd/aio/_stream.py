@@ -7,7 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from .. import _wire
 from .._errors import Cancelled, Error
-from .._session import GRACE_SECONDS, Credit, Options
+from .._session import GRACE_SECONDS, Credit, Options, Uploads
 from ._connection import Connection, Inbox
 
 Item_co = TypeVar("Item_co", covariant=True)
@@ -30,7 +30,7 @@ class Stream(Generic[Item_co, Output_co]):
     ) -> None:
         self._begin, self._options, self._item, self._output = begin, options, item, output
         self._credit = Credit(options.window)
-        self._inbox = Inbox()
+        self._inbox = _Inbox()
         self._beginning = asyncio.Lock()
         self._open: tuple[Connection, int] | None = None
         self._clock: asyncio.TimerHandle | None = None
@@ -60,21 +60,18 @@ class Stream(Generic[Item_co, Output_co]):
         return self._output(self._inbox.replies[0][1])
 
     async def send(self, item: Mapping[str, Any]) -> bool:
-        """Uploads an item, and waits until it has left. False if the call has ended already."""
+        """Uploads an item, and waits while the driver is far behind. False once the call has ended."""
         _wire.check(item)
         inbox = self._inbox
         await self._begun()
         if self._open and inbox.last is None:
-            connection = self._open[0]
-            self._send("item", item)
-            connection.uploaders.add(inbox)
-            try:
-                # Even a socket that never fills must let the answer in, and other tasks run.
-                await asyncio.sleep(0)
-                while connection.backlog and inbox.last is None:
-                    await inbox.change()
-            finally:
-                connection.uploaders.discard(inbox)
+            connection, call = self._open
+            inbox.uploads.add(frame := _wire.encode("item", call, item))
+            connection.send(frame)
+            # Even a driver that keeps up must let the answer in, and other tasks run.
+            await asyncio.sleep(0)
+            while inbox.last is None and inbox.uploads.is_full():
+                await inbox.change()
         if inbox.last is not None and inbox.last[0] == "err":
             raise inbox.last[1]
         return inbox.last is None
@@ -122,6 +119,16 @@ class Stream(Generic[Item_co, Output_co]):
         if self._open and self._inbox.last is None:
             connection, call = self._open
             connection.send(_wire.encode(kind, call, *rest))
+
+
+class _Inbox(Inbox):
+    def __init__(self) -> None:
+        super().__init__()
+        self.uploads = Uploads()
+
+    def on_credit(self, count: int) -> None:
+        self.uploads.credit(count)
+        self.wake()
 
 
 def start_clock(
