@@ -21,8 +21,9 @@ use super::theme::Colours;
 use super::view::View;
 use crate::cli::failure::{Failure, Outcome};
 
-/// A flood of news is drawn no more often.
+/// The least rest between two drawings.
 const FRAME: Duration = Duration::from_millis(16);
+const LONGEST_REST: Duration = Duration::from_millis(500);
 const OPEN_DEEDS: usize = 512;
 /// For an answer that was sent just before the person quit.
 const PATIENCE_AT_QUIT: Duration = Duration::from_secs(1);
@@ -56,6 +57,7 @@ impl Console<'_> {
     ) -> io::Result<Option<i32>> {
         let (mut view, mut events) = (View::new(Colours::from_environment()), terminal::events());
         let (mut drawn_at, mut is_stale, mut is_resized) = (Instant::now(), true, false);
+        let (mut rests_from, mut rest) = (drawn_at, FRAME);
         loop {
             let tick = self.state.next_tick(drawn_at);
             let state = &mut self.state;
@@ -70,7 +72,7 @@ impl Console<'_> {
                     SIGCONT => state.effects.push(Effect::Repaint),
                     _ => return Ok(Some(signal)),
                 },
-                event = events.recv() => match event.flatten() {
+                event = events.recv() => match event.flatten().inspect(|_| rest = FRAME) {
                     Some((Event::Key(key), at)) => state.on_key(key, at),
                     Some((Event::Paste(text), at)) => state.on_paste(&text, at),
                     Some((Event::Resize(..), _)) => {
@@ -80,9 +82,14 @@ impl Console<'_> {
                     Some(_) => {}
                     None => return Ok(Some(SIGHUP)),
                 },
-                () = sleep_until((drawn_at + FRAME).into()), if is_stale => {
+                () = sleep_until((rests_from + rest).into()), if is_stale => {
                     drawn_at = Instant::now();
                     self.screen.draw(|frame| view.draw(frame, state, drawn_at))?;
+                    // Unless a key comes, news gets as much time as drawing. Of a flood of huge
+                    // items, most are then never laid out.
+                    rests_from = Instant::now();
+                    rest = (rests_from - drawn_at).clamp(FRAME, LONGEST_REST);
+                    state.on_drawn(drawn_at, rests_from);
                     is_stale = std::mem::take(&mut is_resized);
                     if !is_stale {
                         continue;

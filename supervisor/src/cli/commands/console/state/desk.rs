@@ -55,7 +55,9 @@ pub struct Front {
 struct Departure {
     at: Instant,
     agent: String,
-    was_question: bool,
+    /// Whether it was a question that could be answered. With less, an agent could get at the keys
+    /// just by withdrawing a question and asking again.
+    had_the_keys: bool,
     by_the_person: bool,
 }
 
@@ -151,7 +153,9 @@ impl Desk {
         self.last_left = self.current().map(|item| Departure {
             at,
             agent: item.agent().to_owned(),
-            was_question: item.wants().is_some(),
+            had_the_keys: item.wants().is_some()
+                && self.selected().is_some()
+                && self.last_left.iter().all(|left| at >= left.at + CALM || left.leads_to(item)),
             by_the_person,
         });
         self.front = None;
@@ -171,7 +175,7 @@ impl Desk {
 impl Departure {
     /// Whether it is the same conversation that goes on.
     fn leads_to(&self, item: &Item) -> bool {
-        self.was_question && item.wants().is_some() && self.agent == item.agent()
+        self.had_the_keys && item.wants().is_some() && self.agent == item.agent()
     }
 }
 

@@ -42,30 +42,49 @@ impl State {
         }
         let letter =
             key.code.as_char().filter(|_| (key.modifiers - KeyModifiers::SHIFT).is_empty());
-        let is_calm = self.last_typed.is_none_or(|typed| at >= typed + CALM);
-        let aim = match (self.mode(), letter.map(|letter| letter.to_ascii_lowercase())) {
-            (Mode::Deciding, Some(letter @ ('y' | 'n'))) if self.is_armed(at) => {
-                let id = self.desk.selected().map(|item| item.id().to_owned());
-                id.map(|id| Aim::Decide { id, allow: letter == 'y' })
+        let letter = letter.map(|letter| letter.to_ascii_lowercase());
+        // Trying the same letter again is not typing, or impatience would put it off for ever.
+        let is_alone = self
+            .last_key
+            .replace((letter, at))
+            .is_none_or(|(last, then)| at >= then + if last == letter { ALONE } else { CALM });
+        let mode = self.mode();
+        let command = letter.filter(|letter| {
+            matches!((mode, letter), (Mode::Reading | Mode::Deciding, 'y' | 'n' | 'q'))
+        });
+        if command.is_none() || !is_alone {
+            self.last_typed = Some(at);
+        }
+        match (mode, command) {
+            (Mode::Writing, _) => self.write(key, at),
+            (Mode::Passing, _) => pressed(key).into_iter().for_each(|event| self.give(event, at)),
+            (_, Some('q')) if self.last_typed.is_none_or(|typed| at >= typed + CALM) => {
+                self.intent = Some(Intent { due: at + ALONE, aim: Aim::Quit });
             }
-            (Mode::Reading | Mode::Deciding, Some('q')) if is_calm => Some(Aim::Quit),
-            (Mode::Reading | Mode::Deciding, _) => None,
-            (Mode::Writing, _) => {
-                self.write(key, at);
-                None
+            (_, Some(letter @ ('y' | 'n'))) => self.decide(letter == 'y', at),
+            _ => {}
+        }
+    }
+
+    /// Or says why not.
+    fn decide(&mut self, allow: bool, at: Instant) {
+        let Some(item) = self.desk.current().filter(|item| item.wants().is_none()) else { return };
+        let cure = match self.armed_at() {
+            Some(armed_at) if armed_at <= at => {
+                let aim = Aim::Decide { id: item.id().to_owned(), allow };
+                self.intent = Some(Intent { due: at + ALONE, aim });
+                return;
             }
-            (Mode::Passing, _) => {
-                pressed(key).into_iter().for_each(|event| self.give(event, at));
-                None
-            }
+            Some(_) => "that was too soon; press it again",
+            None if self.mode() == Mode::Reading => "first select the call with Tab",
+            None => "first read the call to its end",
         };
-        self.intent = aim.map(|aim| Intent { due: at + ALONE, aim });
-        self.last_typed = Some(at);
+        self.notice.get_or_insert(format!("nothing was decided: {cure}"));
     }
 
     pub fn on_paste(&mut self, text: &str, at: Instant) {
         self.interrupt();
-        self.last_typed = Some(at);
+        (self.last_key, self.last_typed) = (Some((None, at)), Some(at));
         // Terminals paste a line end as a carriage return.
         let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
         text.retain(|c| !c.is_control() || matches!(c, '\n' | '\t'));
@@ -102,7 +121,7 @@ impl State {
 
     fn interrupt(&mut self) {
         let notice = "nothing was decided: press y or n alone, with no Enter";
-        self.notice = self.is_deciding().then(|| notice.to_owned());
+        self.notice = self.verdict().map(|_| notice.to_owned());
         self.intent = None;
     }
 

@@ -25,6 +25,8 @@ pub const ANSWER_BYTES: usize = 128 * KIB;
 
 /// A letter that decides counts only if no other key follows so soon: else it begins a word or a paste.
 const ALONE: Duration = Duration::from_millis(250);
+/// The bell is silent for this long after it has rung, and after a key.
+const HUSH: Duration = Duration::from_secs(3);
 const SUMMARY_BYTES: usize = 500;
 
 #[derive(Default)]
@@ -45,7 +47,11 @@ pub struct State {
     pub room: (u16, u16),
     /// For the loop to carry out.
     pub effects: Vec<Effect>,
+    /// The last that was not one of the console's own, with its letter.
+    last_key: Option<(Option<char>, Instant)>,
+    /// The last that was not a lone `y`, `n` or `q` either.
     last_typed: Option<Instant>,
+    last_bell: Option<Instant>,
     intent: Option<Intent>,
 }
 
@@ -159,8 +165,19 @@ impl State {
         self.armed_at().is_some_and(|at| at <= now)
     }
 
-    pub fn is_deciding(&self) -> bool {
-        matches!(self.intent, Some(Intent { aim: Aim::Decide { .. }, .. }))
+    /// Whether the call is about to be allowed, or denied.
+    pub fn verdict(&self) -> Option<bool> {
+        match self.intent {
+            Some(Intent { aim: Aim::Decide { allow, .. }, .. }) => Some(allow),
+            _ => None,
+        }
+    }
+
+    /// An agent can make a drawing slow, and the person sees nothing of it before its end.
+    pub fn on_drawn(&mut self, began: Instant, ended: Instant) {
+        if let Some(front) = self.desk.front.as_mut().filter(|it| it.seen_at == Some(began)) {
+            front.seen_at = Some(ended);
+        }
     }
 
     /// The person has not been looking at the screen as it is now.
@@ -177,8 +194,10 @@ impl State {
 
     fn admit(&mut self, matter: Matter, wants_attention: bool, now: Instant) {
         // Once for each wait, and not for each step of a conversation.
-        let is_present = self.last_typed.is_some_and(|typed| now < typed + 4 * CALM);
-        if wants_attention && !is_present && self.desk.open().all(Item::is_listener) {
+        let last_heard = self.last_key.map(|(_, at)| at).max(self.last_bell);
+        let is_hushed = last_heard.is_some_and(|at| now < at + HUSH);
+        if wants_attention && !is_hushed && self.desk.open().all(Item::is_listener) {
+            self.last_bell = Some(now);
             self.effects.push(Effect::Bell);
         }
         self.desk.add(matter, now);

@@ -47,6 +47,14 @@ impl Rig {
             "enter" => self.key(KeyCode::Enter),
             "tab" => self.key(KeyCode::Tab),
             "last" => self.key(KeyCode::End),
+            "escape" => self.key(KeyCode::Esc),
+            "slow-request" => {
+                self.news(News::Requested(Request { agent, ..request(1) }));
+                self.pass(0);
+                let began = self.now;
+                self.now += Duration::from_secs(2);
+                self.state.on_drawn(began, self.now);
+            }
             "up" => self.key(KeyCode::PageUp),
             "wait" => self.pass(rest.parse().unwrap_or(1000)),
             _ => panic!("no step {step}"),
@@ -103,6 +111,13 @@ fn a_key_does_only_what_it_was_meant_for() {
         ("request a; wait; paste y", ""),
         ("request a; wait; type y; enter", ""),
         ("request a; request b; wait; type y; wait 640; type yyyyyyyy", "a:true"),
+        ("request a; wait 400; type n; wait 400; type y", ""),
+        ("request a; wait; type a; wait 400; type n; wait 400; type n", ""),
+        // Too soon, and so once more.
+        ("request a; wait 400; type y; wait 400; type y", "a:true"),
+        ("request a; type xy; wait 400; type y; wait 400; type y", "a:true"),
+        ("request a; request b; wait; type y; wait 600; type y; wait 800; type y", "a:true b:true"),
+        ("type xq; wait 400; type q; wait 400; type q", "quit"),
         // It has slid into the place of something else.
         ("request a; request b; wait; end a; wait; type y", ""),
         ("request a; request b; wait; type y; end a", ""),
@@ -110,12 +125,18 @@ fn a_key_does_only_what_it_was_meant_for() {
         ("request a; request b; end a; wait; tab; type y", ""),
         ("request a; request b; end a; tab; wait; type y", "b:true"),
         // It is not on the screen, or not all of it.
+        ("slow-request a; type y", ""),
+        ("slow-request a; wait; type y", "a:true"),
         ("request-long a; wait; type y", ""),
         ("request-long a; last; wait; type y", "a:true"),
         ("request a; wait; type ?; wait; type yy", ""),
         ("ask a; request b; wait; type y; wait; enter", "a=y"),
         // What is typed for one agent reaches no other.
         ("ask a; ask b; type sec; end a; type ret; wait; enter", ""),
+        ("ask a; ask b; type sec; end a; end b; ask b2; type ret; wait; enter", ""),
+        ("ask a; ask b; type one; enter; end b; ask-key b2; type x", "a=one"),
+        ("ask a; escape; end a; ask-key a2; wait; type x", ""),
+        ("ask a; wait; end a; ask a2; end a2; ask a3; type on; enter", "a3=on"),
         ("ask a; ask b; type one; enter; type two; enter", "a=one"),
         ("ask a; ask-key b; type one; enter; type x", "a=one"),
         ("ask a; ask a2; type one; enter; enter; type two; enter", "a=one a2=two"),
@@ -130,6 +151,41 @@ fn a_key_does_only_what_it_was_meant_for() {
         script.split("; ").chain(["wait"]).for_each(|step| rig.step(step));
         assert_eq!(rig.sent(), expected, "{script}");
     }
+}
+
+#[test]
+fn each_y_is_told_what_came_of_it() {
+    for (script, expected) in [
+        ("request a; wait; type y", "allowing…"),
+        ("request a; wait; type n", "denying…"),
+        ("request a; type y", "too soon"),
+        ("request a; wait; type yy", "press y or n alone"),
+        ("request-long a; wait; type y", "first read the call to its end"),
+        ("request a; request b; end a; wait; type y", "first select the call with Tab"),
+    ] {
+        let mut rig = Rig::new(60, 16);
+        script.split("; ").for_each(|step| rig.step(step));
+        assert!(rig.rows().concat().contains(expected), "{script}: {:#?}", rig.rows());
+    }
+}
+
+#[test]
+fn only_the_name_of_an_argument_is_not_indented() {
+    let mut rig = Rig::new(60, 16);
+    rig.step("request-long a");
+    let rows = rig.rows();
+    let arguments = Vec::from_iter(rows.iter().filter_map(|row| row.strip_prefix("┃ │ ")));
+    assert!(arguments.len() > 2 && arguments[0].starts_with("data: x"), "{rows:#?}");
+    assert!(arguments[1..].iter().all(|row| row.starts_with("  x")), "{rows:#?}");
+}
+
+#[test]
+fn an_agent_cannot_keep_the_bell_ringing() {
+    let mut rig = Rig::new(60, 16);
+    ["ask a", "end a", "ask a2", "end a2", "wait 3000", "ask a3"]
+        .iter()
+        .for_each(|step| rig.step(step));
+    assert_eq!(rig.state.effects, [Effect::Bell, Effect::Bell]);
 }
 
 #[test]

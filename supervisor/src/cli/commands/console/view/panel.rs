@@ -14,11 +14,12 @@ use super::{GUTTER, GUTTER_WIDTH, draw_rows, hints};
 use crate::cli::commands::console::request::Request;
 use crate::cli::commands::console::rows::{Break, Row, clean, paragraphs, prefixed, wrap};
 use crate::cli::commands::console::state::{Item, Matter, Mode, State};
-use crate::cli::commands::console::theme::{self, ACCENT, ALERT, FAINT, PLAIN, STRONG};
+use crate::cli::commands::console::theme::{self, ACCENT, ALERT, BAD, FAINT, GOOD, PLAIN, STRONG};
 
 /// The borders and the padding.
 const FRAME: (u16, u16) = (4, 2);
 const NARROWEST: u16 = 20;
+const INDENT: &str = "  ";
 
 #[derive(Default)]
 pub struct Panel {
@@ -118,13 +119,16 @@ fn body(item: &Item, colour: Style, width: u16) -> Vec<Row> {
         [Span::styled(agent, colour.bold()), " wants to call ".into(), Span::styled(call, STRONG)];
     let mut rows = wrap(&who, width.into(), Break::BetweenWords);
     for (name, value) in arguments {
-        // A script or a file reads best by lines. None can pass for a name, whose quotes are bare.
+        // A script or a file reads best by lines. Only a name is not indented, so nothing in a value
+        // can pass for another argument.
         let mut start = vec![Span::styled(name, ACCENT), Span::styled(": ", FAINT)];
-        for line in value.split_inclusive("\\n") {
+        let lines = value.split_inclusive("\\n").flat_map(|line| {
             start.push(Span::raw(line));
-            rows.extend(quoted(wrap(&start, inside, Break::Anywhere)));
-            start = vec![Span::raw("  ")];
-        }
+            wrap(&std::mem::take(&mut start), inside - INDENT.len(), Break::Anywhere)
+        });
+        let indents = std::iter::once("").chain(std::iter::repeat(INDENT));
+        let lines = lines.zip(indents).map(|(row, indent)| prefixed([indent.into()], row));
+        rows.extend(quoted(lines.collect()));
     }
     rows.extend(warnings.iter().flat_map(|warning| paragraphs(warning, ALERT, width.into())));
     rows
@@ -158,6 +162,8 @@ fn keys(state: &State, below: usize, now: Instant) -> Row {
     let is_seen = state.desk.front.as_ref().is_some_and(|front| front.seen_at.is_some());
     match state.mode() {
         Mode::Reading => hints(&[("Tab", "to select this")]),
+        Mode::Deciding if state.verdict() == Some(true) => Span::styled("allowing…", GOOD).into(),
+        Mode::Deciding if state.verdict() == Some(false) => Span::styled("denying…", BAD).into(),
         Mode::Deciding if state.is_armed(now) => hints(&[("y", "allow"), ("n", "deny")]),
         Mode::Deciding if below > 0 && !is_seen => hints(&[("PgDn, End", "read on")]),
         Mode::Deciding => Span::styled("one moment…", FAINT).into(),
