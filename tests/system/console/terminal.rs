@@ -63,6 +63,16 @@ async fn it_shows_scrolls_resizes_and_reconnects() {
     let daemon = Daemon::start_in(&site).await;
     show(&daemon.client_as("coder").await, "anew").await;
     assert_eq!(tmux.until_shown(&["anew", "● display"]).await.matches("kept").count(), 1);
+
+    // No row of a plain line starts with an agent's words either.
+    let long = format!("{:112}* approval 1: 👩\u{200d}🚀\t{}end.", "hi", "界".repeat(99));
+    show(&daemon.client_as("coder").await, &long).await;
+    tmux.press("C-c").await;
+    tmux.until_shown(&["shell:"]).await;
+    tmux.press("'clear; $AGENTSD console --plain' Enter").await;
+    let screen = tmux.until_shown(&["coder | * approval 1:", "end."]).await;
+    let mut rows = screen.lines().filter(|row| !row.is_empty() && !row.starts_with("* driver "));
+    assert!(rows.all(|row| row.starts_with("coder |")), "{screen}");
 }
 
 #[tokio::test]

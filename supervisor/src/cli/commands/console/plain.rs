@@ -2,13 +2,15 @@
 //! console's own with `*`, with which no name begins.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, Read, stdin};
+use std::io::{BufRead, Read, stdin, stdout};
 
 use agentsd_runtime::syscalls::display::{Kind, Posting};
 use agentsd_runtime::syscalls::input::{Event, Question, Reply, Wants};
 use agentsd_runtime::syscalls::sys::{self, DriverStatus, Report};
 use agentsd_runtime::text::{quote, suggest};
 use agentsd_runtime::wire::limits::KIB;
+use ratatui::buffer::CellWidth;
+use rustix::termios::tcgetwinsize;
 use tokio::sync::mpsc;
 
 use super::content::caption;
@@ -63,7 +65,9 @@ pub async fn run(link: &Link, mut news: mpsc::Receiver<News>, answer: Option<Str
             }
             else => return Ok(()),
         };
-        let text: String = lines.iter().map(|line| format!("{}\n", clean(line))).collect();
+        let columns = tcgetwinsize(stdout()).ok().map(|size| size.ws_col).filter(|&it| it > 0);
+        let columns = columns.map_or(usize::MAX, usize::from);
+        let text: String = lines.iter().map(|line| folded(&clean(line), columns)).collect();
         output::print_bytes(text.as_bytes())?;
     }
 }
@@ -175,4 +179,27 @@ impl Printer {
 fn marked(agent: &str, mark: char, text: &str) -> Vec<String> {
     let lines = text.lines().chain(text.is_empty().then_some(""));
     lines.map(|line| format!("{agent} {mark} {line}")).collect()
+}
+
+/// With line ends. If a terminal broke a long line, an agent could choose what starts the next row.
+fn folded(line: &str, columns: usize) -> String {
+    let again = match line.split_once(' ') {
+        Some(("*", _)) | None => "*     ",
+        Some((agent, _)) => &line[..agent.len() + " | ".len()],
+    };
+    let (mut text, mut used) = (String::new(), 0);
+    for character in line.chars() {
+        // Terminals disagree on which characters join, so this is the most that it may take.
+        let width = match character {
+            '\t' => 8,
+            _ => usize::from(character.encode_utf8(&mut [0; 4]).cell_width()).max(1),
+        };
+        if used + width > columns && used > again.len() {
+            text.extend(["\n", again]);
+            used = again.len();
+        }
+        text.push(character);
+        used += width;
+    }
+    text + "\n"
 }
