@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agentsd_runtime::text::{clip, printable};
 use tokio::sync::watch;
@@ -16,6 +16,9 @@ const PATH: &str = "/org/freedesktop/Notifications";
 
 /// How many of one agent may wait for the desktop. Further ones reach only the console.
 const AGENT_BACKLOG: usize = 8;
+/// So that an agent in a loop cannot bury the desktop.
+const AGENT_PER_MINUTE: usize = 20;
+const MINUTE: Duration = Duration::from_secs(60);
 /// Enough for the bus to start a notification server on demand.
 const PATIENCE: Duration = Duration::from_secs(5);
 const PATIENCE_AT_DRAIN: Duration = Duration::from_millis(500);
@@ -28,7 +31,12 @@ pub struct Desktop {
     backlog: Arc<Mutex<VecDeque<Notification>>>,
     /// That task holds a receiver.
     sending: watch::Sender<()>,
+    recent: Arc<Mutex<Recent>>,
 }
+
+/// Whose went to the desktop in the last minute, and when.
+#[derive(Default)]
+struct Recent(Vec<(String, Instant)>);
 
 #[derive(Clone)]
 struct Notification {
@@ -45,7 +53,8 @@ impl Desktop {
             return;
         }
         let mut backlog = lock(&self.backlog);
-        if backlog.iter().filter(|other| other.agent == agent).count() < AGENT_BACKLOG {
+        let has_room = backlog.iter().filter(|other| other.agent == agent).count() < AGENT_BACKLOG;
+        if has_room && lock(&self.recent).admit(agent, Instant::now()) {
             backlog.push_back(Notification::new(agent, title, message));
             if backlog.len() == 1 {
                 tokio::spawn(self.clone().send_all(self.sending.subscribe()));
@@ -76,15 +85,25 @@ impl Desktop {
     }
 }
 
+impl Recent {
+    fn admit(&mut self, agent: &str, now: Instant) -> bool {
+        self.0.retain(|(_, then)| now < *then + MINUTE);
+        let has_room = self.0.iter().filter(|(other, _)| other == agent).count() < AGENT_PER_MINUTE;
+        self.0.extend(has_room.then(|| (agent.to_owned(), now)));
+        has_room
+    }
+}
+
 impl Notification {
     fn new(agent: &str, title: Option<&str>, message: &str) -> Self {
         // Not every desktop shows the application's name, so the agent's leads the summary.
         let summary = match title {
-            Some(title) => format!("{agent}: {}", printable(&clip(title, TITLE_BYTES))),
+            Some(title) => format!("{agent}: {}", compact(&clip(title, TITLE_BYTES))),
             None => agent.to_owned(),
         };
-        let message = clip(message, BODY_BYTES).replace('\t', " ");
-        let body = message.lines().map(printable).collect::<Vec<_>>().join("\n");
+        let message = clip(message, BODY_BYTES);
+        let lines = message.lines().map(compact).filter(|line| !line.is_empty());
+        let body = lines.collect::<Vec<_>>().join("\n");
         Self { agent: agent.to_owned(), summary, body }
     }
 
@@ -102,5 +121,24 @@ impl Notification {
         let hints = HashMap::<&str, zbus::Variant<'_>>::new();
         let args = ("agentsd", replaces, icon, self.summary, body, actions, hints, usual_timeout);
         bus.call_method(Some(SERVICE), PATH, Some(SERVICE), "Notify", &args).await.map(drop)
+    }
+}
+
+/// One line with no wide gap, after which the rest could look like a notification of its own.
+fn compact(text: &str) -> String {
+    let words: Vec<_> = text.split_whitespace().map(printable).collect();
+    words.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_stops_for_a_minute_and_only_for_its_agent() {
+        let (mut recent, now) = (Recent::default(), Instant::now());
+        assert_eq!((0..99).filter(|_| recent.admit("a", now)).count(), AGENT_PER_MINUTE);
+        assert!(recent.admit("b", now));
+        assert!(recent.admit("a", now + MINUTE));
     }
 }

@@ -74,8 +74,8 @@ async fn a_notification_names_its_agent_on_a_bus_that_comes_late_hangs_and_resta
     notify(&coder, "Early", "There is no bus yet").await;
 
     let session = desktop.log_in().await;
-    notify(&coder, "Done\nother: ok", "<b>a</b> & b\r\n\0界").await;
-    let body = desktop.body_of("coder: Done\\nother: ok").await;
+    notify(&coder, "Done\n  \u{3000} other: ok", "<b>a</b> & b\r\n\n \n\0界").await;
+    let body = desktop.body_of("coder: Done other: ok").await;
     assert_eq!(body, "&lt;b&gt;a&lt;/b&gt; &amp; b\n\\u{0}界");
 
     freeze(session[0].pid()).await;
