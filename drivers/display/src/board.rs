@@ -61,13 +61,7 @@ impl Board {
         let name = format!("{:x}", now().as_nanos());
         let mut board = Self { name, journal: None, index: Index::default(), supervisor };
         let Some(Kept { value, mut descriptors }) = kept else { return Ok(board) };
-        let Handover { format, name } = Payload::of(&value).decode()?;
-        if format > FORMAT {
-            return Err(Error::invalid(format!(
-                "what is displayed is kept in format {format}, and this driver knows {FORMAT}; use \
-                 a newer one, or restart the daemon"
-            )));
-        }
+        let Handover { name, .. } = Handover::read(&Payload::of(&value))?;
         // To start with nothing is better than never to start.
         if let Some(Ok((journal, records))) = descriptors.pop().map(Journal::open) {
             records.into_iter().for_each(|(label, place)| board.index.enter(label, place));
@@ -120,6 +114,18 @@ impl Board {
     }
 }
 
+impl Handover {
+    fn read(kept: &Payload) -> Result<Self> {
+        match kept.decode()? {
+            Self { format, .. } if format > FORMAT => Err(Error::invalid(format!(
+                "what is displayed is kept in format {format}, and this driver knows {FORMAT}; use \
+                 a newer one, or restart the daemon"
+            ))),
+            handover => Ok(handover),
+        }
+    }
+}
+
 impl Index {
     fn enter(&mut self, Label { serial, agent, number }: Label, place: Place) {
         let Self { places, shares, bytes } = self;
@@ -162,6 +168,13 @@ fn now() -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let read = |format| Handover::read(&Payload::of(&Handover { format, name: "a".into() }));
+        assert_eq!(read(FORMAT).unwrap().name, "a");
+        assert!(read(FORMAT + 1).err().unwrap().message.contains("use a newer one"));
+    }
 
     #[test]
     fn floods_cost_a_quiet_agent_nothing() {

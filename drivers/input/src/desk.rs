@@ -66,15 +66,8 @@ pub struct Seat<'a> {
 
 impl Desk {
     pub fn open(kept: Option<Kept>, supervisor: Supervisor) -> Result<Self> {
-        let kept = kept.map(|kept| Payload::of(&kept.value).decode()).transpose()?;
+        let kept = kept.map(|kept| Answered::read(&Payload::of(&kept.value))).transpose()?;
         let answered = kept.unwrap_or(Answered { format: FORMAT, latest: VecDeque::new() });
-        if answered.format > FORMAT {
-            return Err(Error::invalid(format!(
-                "the answers are kept in format {}, and this driver knows {FORMAT}; use a newer \
-                 one, or restart the daemon",
-                answered.format
-            )));
-        }
         let state = State { waiting: Vec::new(), settled_at: Instant::now() + SETTLING, answered };
         Ok(Self { state: watch::Sender::new(state), supervisor })
     }
@@ -100,6 +93,18 @@ impl Desk {
             }
         });
         Ok(Seat { desk: self, id, deliveries })
+    }
+}
+
+impl Answered {
+    fn read(kept: &Payload) -> Result<Self> {
+        match kept.decode()? {
+            Self { format, .. } if format > FORMAT => Err(Error::invalid(format!(
+                "the answers are kept in format {format}, and this driver knows {FORMAT}; use a \
+                 newer one, or restart the daemon"
+            ))),
+            answered => Ok(answered),
+        }
     }
 }
 
@@ -164,5 +169,18 @@ impl Drop for Seat<'_> {
     fn drop(&mut self) {
         let is_another = |waiter: &Waiter| waiter.question.id != self.id;
         self.desk.state.send_modify(|state| state.waiting.retain(is_another));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let latest = || VecDeque::from([("question".to_owned(), "answer".to_owned())]);
+        let read = |format| Answered::read(&Payload::of(&Answered { format, latest: latest() }));
+        assert_eq!(read(FORMAT).unwrap().latest, latest());
+        assert!(read(FORMAT + 1).err().unwrap().message.contains("use a newer one"));
     }
 }

@@ -91,3 +91,52 @@ pub fn events() -> mpsc::Receiver<Option<(Event, Instant)>> {
     });
     events
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::io::Read;
+    use std::process::Command;
+
+    use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+    use rustix::termios::{Winsize, tcgetattr, tcsetwinsize};
+
+    use super::*;
+
+    /// It runs itself again, on a terminal of its own.
+    #[test]
+    fn a_panic_gives_the_terminal_back_and_is_then_told() {
+        const IS_INNER: &str = "AGENTSD_TEST_PANIC";
+        if std::env::var_os(IS_INNER).is_some() {
+            let _screen = Screen::take().unwrap();
+            assert!(is_raw_mode_enabled().unwrap());
+            panic!("on purpose");
+        }
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let mut master = File::from(openpt(flags).unwrap());
+        unlockpt(&master).unwrap();
+        tcsetwinsize(&master, Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 })
+            .unwrap();
+        let modes = |master: &File| format!("{:?}", tcgetattr(master).unwrap());
+        let (before, terminal) = (modes(&master), || ioctl_tiocgptpeer(&master, flags).unwrap());
+
+        let mut inner = Command::new(std::env::current_exe().unwrap())
+            .args(["--nocapture", "a_panic_gives_the_terminal_back"])
+            .env(IS_INNER, "1")
+            .stdin(terminal())
+            .stdout(terminal())
+            .stderr(terminal())
+            .spawn()
+            .unwrap();
+        let mut output = Vec::new();
+        // A terminal that nobody has open ends in an error.
+        let _ = master.read_to_end(&mut output);
+        assert!(!inner.wait().unwrap().success());
+
+        let output = String::from_utf8_lossy(&output);
+        let steps = ["[?1049h", "[?7h", "[?2004l", "[?1049l", "[?25h", "on purpose"];
+        let places = steps.map(|step| output.find(step));
+        assert!(places[0].is_some() && places.is_sorted(), "{output:?}");
+        assert_eq!(modes(&master), before);
+    }
+}
