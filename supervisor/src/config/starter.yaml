@@ -5,9 +5,9 @@
 schema_version: 1
 
 # Who may make which calls, and on what. `agentsd syscalls` lists the calls.
+# A call that is not named here is denied.
 agents:
   default:
-    # A call that is not named here is denied.
     allow: [fs.*, memory.*, timer.*, display.*, input.text, input.key]
     deny: [fs.delete, fs.consume]         # deny beats ask beats allow
     # ask: [fs.rename]                    # each call waits for `agentsd approvals allow`
