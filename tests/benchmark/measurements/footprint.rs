@@ -26,8 +26,8 @@ pub fn idle() -> Result<Vec<Row>> {
         }
         daemon.mebibytes("smaps_rollup", "Pss")
     };
-    let [all, three] =
-        rounds::alternate([&mut || without(&[]), &mut || without(&["network", "proc"])])?;
+    let others = ["display", "input", "network", "proc"];
+    let [all, three] = rounds::alternate([&mut || without(&[]), &mut || without(&others)])?;
     Ok(vec![
         Row::new("PSS of the supervisor and its idle drivers", all, Unit::Mebibytes)
             .with_target(Target::Below(27.0)),
