@@ -23,7 +23,7 @@ fn no_keys_mean_the_defaults() {
     let defaults = read("").unwrap();
     assert_eq!(
         defaults.drivers.keys().collect::<Vec<_>>(),
-        ["fs", "memory", "network", "proc", "timer"]
+        ["audio", "display", "fs", "hid", "input", "memory", "network", "proc", "timer"]
     );
     let agent = &defaults.agents["default"];
     assert_eq!(agent.whitelist.decide("timer.now"), Decision::Allowed);
@@ -128,7 +128,6 @@ fn refuses_what_it_would_not_enforce() {
         ("agents: {a: {allow: fs.*}}", "expected a list"),
         ("agents: {a: {allow: [*]}}", "in quotes"),
         ("agents: {a: {allow: [fs]}}", "did you mean `fs.*`?"),
-        ("agents: {a: {allow: [audio.*]}}", "does not have the `audio` driver"),
         ("agents: {a: {allow: [sys.status]}}", "only the operator"),
         ("agents: {a: {allow: [input.answer]}}", "only the operator"),
         ("agents: {a: {workspace: ~}}", "in quotes"),

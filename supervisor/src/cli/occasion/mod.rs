@@ -1,7 +1,7 @@
 //! A grant for the occasion: an agent that lasts as long as this command holds it, in a daemon that
 //! is started if none runs.
 //!
-//! ```ignore
+//! ```text
 //! let occasion = Occasion::begin(context, Terms::for_folder(folder, &patterns)?).await?;
 //! occasion.client().await?.call(fs::List::default()).await?;
 //! ```
