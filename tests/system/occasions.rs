@@ -69,28 +69,29 @@ async fn an_agent_lasts_as_long_as_its_call_and_outlasts_a_reload() {
 }
 
 #[tokio::test]
-async fn a_daemon_on_demand_stays_for_a_timer_and_then_stops() {
-    let site = Site::empty();
+async fn a_daemon_on_demand_stays_for_a_timer_from_before_it_and_then_stops() {
+    let daemon = Daemon::with_defaults().await;
+    let (call, guest) = invite(&daemon, "guest", "{allow: [timer.*]}").await.unwrap();
+    let timer = guest.by_name("timer.once", json!({"delay": 120, "callback": "c"})).await.unwrap();
+    fails(guest.by_name("timer.count", json!({})).await, Code::Denied);
+    drop((call, guest));
+    let site = daemon.stop().await;
+
     let mut command = site.command("serve");
     command.env("AGENTSD_STOP_WHEN_IDLE", "1s");
     assert_eq!(Running::spawn(command).finish().await.exits(0), "");
     let pid =
         std::fs::read_link(site.path("state/pid")).unwrap().to_str().unwrap().parse().unwrap();
-
-    let (call, guest) = invite(&site, "guest", "{allow: [timer.*]}").await.unwrap();
-    let timer = guest.by_name("timer.once", json!({"delay": 120, "callback": "c"})).await.unwrap();
-    drop((call, guest));
     let looks = || {
         let files = std::fs::read_dir(site.path("state/audit")).unwrap();
         files
-            .map(|file| site.read(file.unwrap().path()).matches("timer.list").count())
+            .map(|file| site.read(file.unwrap().path()).matches("timer.count").count())
             .sum::<usize>()
     };
-    // Each time it asks as the default agent, and as the guest.
+    // The guest's try, the look that kept it, and the next.
     until("it to have stayed for the timer", async || looks() > 2).await;
 
-    let invited = async || invite(&site, "guest", "{allow: [timer.*]}").await.ok();
-    let (call, guest) = agentsd_tests::until_some("the name to be free", invited).await;
+    let (call, guest) = invite(&site, "guest", "{allow: [timer.*]}").await.unwrap();
     guest.by_name("timer.cancel", json!({"id": timer["id"]})).await.unwrap();
     drop((call, guest));
     process::until_gone(pid).await;

@@ -3,7 +3,8 @@
 use agentsd_runtime::driver::Call;
 use agentsd_runtime::store::now;
 use agentsd_runtime::syscalls::timer::{
-    self, Ack, Cancel, Cron, Events, Handlers, List, Next, Now, Once, Scheduled, Time, Times,
+    self, Ack, Cancel, Count, Counted, Cron, Events, Handlers, List, Next, Now, Once, Scheduled,
+    Time, Times,
 };
 use agentsd_runtime::syscalls::{Empty, Syscall};
 use agentsd_runtime::wire::Payload;
@@ -57,6 +58,10 @@ impl Handlers for Timers {
         let agent = call.agent().to_owned();
         let timers = self.store.read(move |snapshot| read::timers(snapshot, &agent)).await?;
         Ok(timer::Timers { timers })
+    }
+
+    async fn count(&self, _: Count, _: &mut Call<Count>) -> Result<Counted> {
+        Ok(Counted { timers: self.store.read(read::count).await? })
     }
 
     async fn now(&self, args: Now, _: &mut Call<Now>) -> Result<Time> {

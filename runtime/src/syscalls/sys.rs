@@ -35,8 +35,10 @@ syscalls! {
     rotate_token(RotateToken) -> Empty [small, subject("agent")];
     /// Make an agent that lasts as long as this call. Its sessions and commands end with it.
     occasion(Occasion) -> Empty, items OccasionNews [long, subject("agent")];
-    /// End such an agent. Its `sys.occasion` succeeds, after the last of its audit lines.
+    /// End such an agent. Its `sys.occasion` succeeds, after its commands and its last audit line.
     dismiss(Dismiss) -> Empty [small, subject("agent")];
+    /// List what a sandbox hides in the system folders, for one who builds their own.
+    hidden(Hidden) -> HiddenPaths [repeatable, large];
     /// Read what the supervisor and the drivers have logged.
     logs(Logs) -> Empty, items LogLine [repeatable, long];
     /// Read what has happened to the daemon and its drivers.
@@ -88,6 +90,8 @@ arguments! {
     }
 
     pub struct Reload {}
+
+    pub struct Hidden {}
 
     pub struct Shutdown {}
 
@@ -196,11 +200,14 @@ results! {
         pub token: Option<String>,
         /// The daemon's own files, which no grant covers.
         pub reserved: Vec<FilePath>,
-        /// Those of the configured agents.
-        pub workspaces: Vec<FilePath>,
         pub audit: Vec<AuditLine>,
         /// How many lines were dropped, since the caller was too far behind.
         pub lost: u64,
+    }
+
+    pub struct HiddenPaths {
+        /// What in `/etc` is not everyone's to read, and the agents' workspaces.
+        pub paths: Vec<FilePath>,
     }
 
     pub struct Calls {

@@ -17,6 +17,8 @@ syscalls! {
     cancel(Cancel) -> Empty [repeatable, small, stops, destructive, subject("id")];
     /// List this agent's timers, soonest first.
     list(List) -> Timers [repeatable, large, read_only];
+    /// Count the timers that will fire again, of every agent.
+    count(Count) -> Counted [for_operator, repeatable, small, read_only];
     /// Tell the time.
     now(Now) -> Time [repeatable, small, read_only];
     /// Tell when a cron expression would fire.
@@ -67,6 +69,8 @@ arguments! {
 
     pub struct List {}
 
+    pub struct Count {}
+
     pub struct Now {
         /// An IANA time zone. Default: the machine's.
         pub zone: Option<String>,
@@ -110,6 +114,10 @@ results! {
         pub due: f64,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub expr: Option<String>,
+    }
+
+    pub struct Counted {
+        pub timers: u64,
     }
 
     pub struct Time {

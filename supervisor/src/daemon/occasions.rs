@@ -1,10 +1,10 @@
 //! Agents that are in no configuration: each lasts as long as the operator's `sys.occasion` does.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agentsd_runtime::grant::WorkspaceAccess;
-use agentsd_runtime::syscalls::{Syscall, sys, timer};
+use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::{Error, FilePath, Result, text};
 use tokio::sync::{Notify, watch};
 
@@ -13,9 +13,9 @@ use super::host::state::TOKEN_BYTES;
 use super::host::{blocking, random_hex};
 use super::kernel::Kernel;
 use super::session::Tap;
-use crate::config::{self, AgentConfig, Decision};
+use crate::config::{self, AgentConfig};
 
-/// The most at one time, and the most that are remembered for their timers.
+/// At one time.
 const MOST: usize = 1024;
 const LONGEST_ID: usize = 128;
 
@@ -23,8 +23,6 @@ const LONGEST_ID: usize = 128;
 pub struct Occasions {
     /// Each with what tells its call to end it.
     present: Mutex<BTreeMap<String, Arc<Notify>>>,
-    /// Those, present or past, that were allowed to set timers.
-    with_timers: Mutex<BTreeSet<String>>,
     is_closed: watch::Sender<bool>,
 }
 
@@ -46,10 +44,6 @@ impl Occasions {
         lock(&self.present).get(name).map(|dismissed| dismissed.notify_one()).ok_or_else(|| {
             Error::not_found(format!("no occasion has an agent {}", text::quote(name)))
         })
-    }
-
-    pub fn with_timers(&self) -> BTreeSet<String> {
-        lock(&self.with_timers).clone()
     }
 
     /// The daemon is stopping.
@@ -76,27 +70,8 @@ impl Guest {
         let mut config = blocking(move || resolve(&owner, &agent, &grant, access)).await??;
         (config.grant.memory_scope, config.grant.candidate) = (memory_scope, candidate);
         config.grant.workspace_access = access;
-        let is_denied = |call| {
-            matches!(config.whitelist.decide(call), Decision::Denied { .. } | Decision::NotListed)
-        };
-        let sets_timers = !(is_denied(timer::Once::NAME) && is_denied(timer::Cron::NAME));
 
         let _one_at_a_time = kernel.changing.lock().await;
-        let guest = Self::admit(kernel, name, config, tap)?;
-        let mut with_timers = lock(&kernel.occasions.with_timers);
-        if sets_timers && with_timers.len() < MOST {
-            with_timers.insert(guest.name.clone());
-        }
-        Ok(guest)
-    }
-
-    /// Call this with `kernel.changing` held.
-    pub fn admit(
-        kernel: &Arc<Kernel>,
-        name: String,
-        config: AgentConfig,
-        tap: Tap,
-    ) -> Result<Self> {
         let token = random_hex(TOKEN_BYTES)
             .map_err(|cause| Error::from_io("cannot make a token", cause))?;
         let mut present = lock(&kernel.occasions.present);

@@ -4,22 +4,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentsd_runtime::Result;
-use agentsd_runtime::client::{Client, Endpoint};
-use agentsd_runtime::syscalls::{Syscall, timer};
+use agentsd_runtime::Code;
+use agentsd_runtime::client::Client;
+use agentsd_runtime::syscalls::timer;
+use agentsd_runtime::wire::OPERATOR;
 use anyhow::Context;
 
 use super::kernel::Kernel;
-use super::occasions::Guest;
-use super::session::Tap;
-use crate::config::{AgentConfig, Decision, Whitelist, parse_duration};
+use crate::config::parse_duration;
 
 /// Holds that while, as a duration.
 pub const VARIABLE: &str = "AGENTSD_STOP_WHEN_IDLE";
 /// How often it looks in that while. It may stay longer by the time between two looks.
 const LOOKS: u32 = 20;
-/// For the sessions that asked after timers.
-const OWN_SESSIONS_CLOSE: Duration = Duration::from_millis(50);
+/// For the session that asked after timers.
+const OWN_SESSION_CLOSES: Duration = Duration::from_millis(50);
 
 pub fn idle_limit() -> anyhow::Result<Option<Duration>> {
     let text = std::env::var(VARIABLE).ok().filter(|text| !text.is_empty());
@@ -56,9 +55,9 @@ pub async fn until_idle(kernel: &Arc<Kernel>, limit: Option<Duration>) {
         seen = visits;
         if quiet_looks == LOOKS {
             if !has_timers(kernel).await {
-                // A client may have come meanwhile.
-                tokio::time::sleep(OWN_SESSIONS_CLOSE).await;
-                if look().await.is_some() {
+                tokio::time::sleep(OWN_SESSION_CLOSES).await;
+                // Any visit but that one may have left a timer.
+                if look().await.zip(seen).is_some_and(|(now, before)| now <= before + 1) {
                     return;
                 }
             }
@@ -67,34 +66,14 @@ pub async fn until_idle(kernel: &Arc<Kernel>, limit: Option<Duration>) {
     }
 }
 
-/// Only the timer driver knows, and it tells each agent of its own.
-async fn has_timers(kernel: &Arc<Kernel>) -> bool {
-    let _one_at_a_time = kernel.changing.lock().await;
-    let config = kernel.config();
-    let may_list =
-        |agent: &AgentConfig| agent.whitelist.decide(timer::List::NAME) == Decision::Allowed;
-    for (name, _) in config.agents.iter().filter(|(_, agent)| may_list(agent)) {
-        if let Ok(endpoint) = kernel.state.home.endpoint_of(name)
-            && lists_a_timer(endpoint).await == Ok(true)
-        {
-            return true;
-        }
+/// A driver that is slow to answer may have some. One that is stopped or disabled fires none.
+async fn has_timers(kernel: &Kernel) -> bool {
+    let counted = async {
+        let operator = Client::connect(kernel.state.home.endpoint_of(OPERATOR)?).await?;
+        operator.call(timer::Count {}).await
+    };
+    match counted.await {
+        Ok(counted) => counted.timers > 0,
+        Err(error) => matches!(error.code, Code::Busy | Code::Timeout | Code::Interrupted),
     }
-    for agent in kernel.occasions.with_timers() {
-        let whitelist = Whitelist::new(&[timer::List::NAME], &[], &[]);
-        let config = AgentConfig { whitelist, ..AgentConfig::default() };
-        let Ok(guest) = Guest::admit(kernel, agent.clone(), config, Tap::default()) else {
-            continue;
-        };
-        let (socket, token) = (kernel.state.home.socket.clone(), Some(guest.token.clone()));
-        if lists_a_timer(Endpoint { socket, agent, token }).await == Ok(true) {
-            return true;
-        }
-    }
-    false
-}
-
-async fn lists_a_timer(endpoint: Endpoint) -> Result<bool> {
-    let listed = Client::connect(endpoint).await?.call(timer::List {}).await?;
-    Ok(!listed.timers.is_empty())
 }

@@ -37,7 +37,7 @@ use agentsd_runtime::wire::limits::DRIVER_FRAME;
 use agentsd_runtime::wire::{self, DescriptorReader, FrameReader};
 use command::Command;
 use environment::INHERITED;
-pub use fork::fork;
+pub use fork::{fork, is_ignored};
 use protocol::{Notice, Order};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;

@@ -41,6 +41,7 @@ impl Masks {
                 && layout.roots.iter().all(|root| !root.path.starts_with(path))
         };
         let ungranted = secrets.iter().map(|path| &path.0).filter(is_ungranted);
+        let ungranted = ungranted.filter(|path| super::secrets::is_within_reach(path));
         let daemons = layout.reserved.iter().chain(ungranted);
         masks.hidden.extend(daemons.filter(|path| path.symlink_metadata().is_ok()).cloned());
 

@@ -1,6 +1,6 @@
-//! What `/etc` holds that the daemon's user can read and others cannot: for root, that is the
-//! passwords and the host's keys. A command runs as that user, so these are hidden from it, and so
-//! are the agents' workspaces that lie in a system folder.
+//! What `/etc` holds that is not everyone's to read, such as the passwords and the host's keys. A
+//! command's user may be able to, so these are hidden from it, and so are the agents' workspaces
+//! that lie in a system folder.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -10,12 +10,17 @@ use agentsd_runtime::FilePath;
 use agentsd_runtime::grant::{LastLink, SYSTEM_FOLDERS, trace};
 use rustix::fs::{Access, Mode};
 
-/// Blocks.
+/// The same for every user, since a run need not be by the daemon's. Blocks.
 pub fn find(workspaces: &[FilePath]) -> Vec<FilePath> {
     [in_system_folders(workspaces), in_etc()].concat()
 }
 
-pub fn in_system_folders(workspaces: &[FilePath]) -> Vec<FilePath> {
+/// What is closed to this user anyway needs no cover.
+pub(super) fn is_within_reach(path: &Path) -> bool {
+    [Access::READ_OK, Access::EXEC_OK].into_iter().any(|it| rustix::fs::access(path, it).is_ok())
+}
+
+fn in_system_folders(workspaces: &[FilePath]) -> Vec<FilePath> {
     let is_shown = |path: &PathBuf| {
         path.ancestors().skip(1).any(|way| SYSTEM_FOLDERS.iter().any(|it| way == *it))
     };
@@ -23,7 +28,7 @@ pub fn in_system_folders(workspaces: &[FilePath]) -> Vec<FilePath> {
     workspaces.filter(is_shown).map(FilePath).collect()
 }
 
-pub fn in_etc() -> Vec<FilePath> {
+fn in_etc() -> Vec<FilePath> {
     let (mut secrets, mut folders) = (Vec::new(), Vec::from_iter(fs::canonicalize("/etc")));
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -32,9 +37,7 @@ pub fn in_etc() -> Vec<FilePath> {
             let Some(file) = (!is_link).then(|| entry.metadata().ok()).flatten() else { continue };
             if Mode::from_raw_mode(file.mode()).contains(Mode::ROTH) {
                 folders.extend(file.is_dir().then(|| entry.path()));
-            } else if (file.is_dir() || file.len() > 0)
-                && rustix::fs::access(entry.path(), Access::READ_OK).is_ok()
-            {
+            } else if file.is_dir() || file.len() > 0 {
                 secrets.push(entry.path().into());
             }
         }

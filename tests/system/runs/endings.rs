@@ -4,7 +4,7 @@ use agentsd_tests::process::{self, Signal};
 use agentsd_tests::{Daemon, Running, mentions, until, until_some};
 use serde_json::json;
 
-use super::{Run, start_script};
+use super::{KEY, PROFILE, Run, start_script};
 
 /// A child that has left its session, and a command of the daemon's.
 const LINGERS: &str = "setsid sleep 4322 & call proc.spawn cmd=sleep 'args:=[\"4322\"]'; wait";
@@ -64,6 +64,8 @@ async fn a_signal_ends_the_whole_tree() {
         process::signal(running.pid(), signal);
         let ran = running.finish().await;
         for pid in sleepers {
+            // One that lived on could change a deliverable after its hash was taken.
+            assert!(signal == Signal::KILL || !process::is_alive(pid));
             process::until_gone(pid).await;
         }
         if signal == Signal::KILL {
@@ -75,6 +77,22 @@ async fn a_signal_ends_the_whole_tree() {
         }
     }
     until("the agents to go", async || daemon.status().await.agents.len() == 1).await;
+}
+
+#[tokio::test]
+async fn a_run_under_nohup_outlasts_its_terminal() {
+    let daemon = Daemon::with_defaults().await;
+    daemon.write("kgent.yaml", PROFILE);
+    let mut command = daemon.program("nohup");
+    command.env("MODEL_KEY", KEY).args(daemon.words(
+        "$AGENTSD run --json --prompt x --sandbox work -- \
+         sh -c 'echo; until [ -e go ]; do sleep 0.05; done'",
+    ));
+    let mut running = Running::spawn(command);
+    running.line().await;
+    process::signal(running.pid(), Signal::HUP);
+    daemon.write("work/go", "");
+    assert_eq!(Run::ended(running.finish().await, 0).text("status"), "success");
 }
 
 #[tokio::test]

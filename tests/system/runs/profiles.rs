@@ -15,6 +15,9 @@ async fn a_refusal_names_its_field_and_makes_nothing() {
         PROFILE.replace("openai", "ollama").replace("'http://127.0.0.1:1'", "null"),
     );
     site.write("keyless.yaml", PROFILE.replace("MODEL_KEY", "NO_SUCH_KEY"));
+    site.write("app/.env", format!("MODEL_KEY={KEY}\n"));
+    site.write("old/audit.jsonl", "");
+    site.write("old/effective-system-prompt.md", "");
     for (words, field, line, phrase) in [
         ("--config typo.yaml -- true", json!("runtime.max_step"), json!(5), "`max_steps`"),
         ("--config huge.yaml -- true", json!(null), json!(null), "at most 1 MiB"),
@@ -29,6 +32,15 @@ async fn a_refusal_names_its_field_and_makes_nothing() {
         ("--sandbox / -- true", json!("workspace.sandbox"), json!(null), "whole machine"),
         ("--sandbox . -- true", json!("workspace.sandbox"), json!(null), "whole home"),
         ("--sandbox runs -- true", json!("workspace.sandbox"), json!(null), "the archives go here"),
+        ("--sandbox old -- true", json!("workspace.sandbox"), json!(null), "a run's archive"),
+        (
+            "--sandbox app -- true",
+            json!("workspace.sandbox"),
+            json!(null),
+            ".env, which holds the key",
+        ),
+        ("--read app -- true", json!("--read"), json!(null), ".env, which holds the key"),
+        ("-- cat app/.env", json!("COMMAND"), json!(null), ".env, which holds the key"),
         ("--read nothing -- true", json!("--read"), json!(null), "nothing"),
         ("-- no-such-program", json!("COMMAND"), json!(null), "there is no program"),
         (&format!("-- echo {KEY}"), json!("COMMAND"), json!(null), "holds the key"),

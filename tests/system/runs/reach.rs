@@ -67,6 +67,7 @@ try reskill sh -c 'echo >> "$AGENTSD_SKILLS/SKILL.md"'
 try widen sh -c 'echo >> kgent.yaml'
 try given cat ../given.txt
 try private cat ../private.txt
+try passwords cat /etc/shadow
 try tokens cat ../state/tokens/operator
 try other env "AGENTSD_TOKEN=$(cat ../given.txt)" "$agentsd" call sys.info --agent default
 try guess env AGENTSD_TOKEN=guess "$agentsd" call sys.info
@@ -108,4 +109,17 @@ async fn a_run_can_change_neither_its_record_nor_its_rules_and_show_tells_what_i
         ],
     );
     assert_eq!(daemon.status().await.agents.len(), 1);
+}
+
+#[tokio::test]
+async fn the_record_has_files_of_any_name_and_says_when_it_could_not_look() {
+    let daemon = Daemon::with_defaults().await;
+    let script = r#"mkdir deliverables; echo > "$(printf 'deliverables/\377\033[2J')"
+        long=$(printf %0200d 0); for _ in $(seq 11); do deep=$deep$long/; done
+        mkdir -p $deep; cd $deep; mkdir -p $deep; echo > ${deep}unseen"#;
+    let run = Run::of(&daemon, "", script, 0).await;
+    assert_eq!(run.result()["deliverables"][0]["bytes"], 1);
+    let shown = daemon.run(&format!("runs show {}", run.text("run_id"))).await.ok();
+    mentions(&shown, &["\\u{1b}[2J  1 B", "perhaps more"]);
+    assert!(!shown.contains('\u{1b}'));
 }

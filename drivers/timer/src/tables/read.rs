@@ -42,6 +42,16 @@ pub fn timers(snapshot: &ReadTransaction, agent: &str) -> Outcome<Vec<timer::Tim
     Ok(listed)
 }
 
+/// How many timers will fire again, whoever set them.
+pub fn count(snapshot: &ReadTransaction) -> Outcome<u64> {
+    let mut count = 0;
+    for row in snapshot.open_table(TIMERS)?.iter()? {
+        let timer: Timer = store::decode(row?.1.value())?;
+        count += u64::from(timer.due.is_some());
+    }
+    Ok(count)
+}
+
 /// The next unacknowledged events, in the order of their seqs.
 pub fn events(snapshot: &ReadTransaction, subscription: &Subscription, now: f64) -> Outcome<Page> {
     let Subscription { agent, callback, after_seq } = subscription;

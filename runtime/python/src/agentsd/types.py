@@ -1098,17 +1098,21 @@ class SysOccasionItem(Record):
     """It is kept nowhere else."""
     reserved: list[str]
     """The daemon's own files, which no grant covers."""
-    workspaces: list[str]
-    """Those of the configured agents."""
     audit: list[SysOccasionAudit]
     lost: int
     """How many lines were dropped, since the caller was too far behind."""
 
-    _conversions = {
-        "reserved": each(path_from_wire),
-        "workspaces": each(path_from_wire),
-        "audit": each(SysOccasionAudit._of),
-    }
+    _conversions = {"reserved": each(path_from_wire), "audit": each(SysOccasionAudit._of)}
+
+
+class SysHiddenResult(Record):
+    """The result of `sys.hidden`."""
+
+    __slots__ = ()
+    paths: list[str]
+    """What in `/etc` is not everyone's to read, and the agents' workspaces."""
+
+    _conversions = {"paths": each(path_from_wire)}
 
 
 class SysLogsItem(Record):

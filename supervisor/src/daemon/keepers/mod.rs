@@ -5,7 +5,7 @@ mod recruit;
 mod roll;
 mod tend;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::proc::{Process, Run, Spawn};
-use agentsd_runtime::{Error, Grant, Result};
+use agentsd_runtime::{Error, FilePath, Grant, Result};
 use recruit::Recruiter;
 use roll::Roll;
 use tend::{Secrets, Tender};
@@ -46,7 +46,8 @@ struct Shared {
 #[derive(Default)]
 struct Agents {
     configured: BTreeSet<String>,
-    for_occasions: BTreeSet<String>,
+    /// Each with the like of `alive`, for its own keepers.
+    for_occasions: BTreeMap<String, watch::Sender<()>>,
 }
 
 /// A command that belongs to an open call. Dropping this ends it.
@@ -84,7 +85,7 @@ impl Keepers {
     pub fn start(&self, commission: Commission) -> Result<Lease> {
         let Commission { agent, grant, cmd, lasting, session } = commission;
         let exists =
-            |it: &Agents| it.configured.contains(&agent) || it.for_occasions.contains(&agent);
+            |it: &Agents| it.configured.contains(&agent) || it.for_occasions.contains_key(&agent);
         if !exists(&self.agents()) {
             return Err(Error::denied(format!("the grant of `{agent}` has ended")));
         }
@@ -95,8 +96,9 @@ impl Keepers {
         let recruit = self.0.recruiter.recruit(grant.sandbox);
         let recruit =
             recruit.map_err(|cause| Error::from_io("cannot start the command's keeper", cause))?;
+        let own = self.agents().for_occasions.get(&agent).map(watch::Sender::subscribe);
         let tender = Tender { keepers: self.clone(), pid, agent, grant, session, sockets };
-        tokio::spawn(tender.tend(recruit, self.0.alive.subscribe()));
+        tokio::spawn(tender.tend(recruit, [Some(self.0.alive.subscribe()), own]));
         Ok(lease)
     }
 
@@ -121,7 +123,7 @@ impl Keepers {
         agents.configured = config.agents.keys().cloned().collect();
         self.roll().retain_agents(|name| {
             let may = |call| config.agents.get(name).map(|agent| agent.whitelist.decide(call));
-            agents.for_occasions.contains(name)
+            agents.for_occasions.contains_key(name)
                 || [Spawn::NAME, Run::NAME]
                     .into_iter()
                     .any(|call| matches!(may(call), Some(Decision::Allowed | Decision::Asked)))
@@ -130,13 +132,25 @@ impl Keepers {
 
     /// Lets an agent for an occasion have commands, whatever the configuration becomes.
     pub fn admit(&self, agent: &str) {
-        self.agents().for_occasions.insert(agent.to_owned());
+        self.agents().for_occasions.insert(agent.to_owned(), watch::Sender::default());
+    }
+
+    /// Ask before the dismissal, and wait after it: then its commands are gone.
+    pub fn all_gone(&self, agent: &str) -> impl Future<Output = ()> + use<> {
+        let alive = self.agents().for_occasions.get(agent).cloned().unwrap_or_default();
+        async move { alive.closed().await }
     }
 
     /// Ends them.
     pub fn dismiss(&self, agent: &str) {
         self.agents().for_occasions.remove(agent);
         self.roll().retain_agents(|name| name != agent);
+    }
+
+    /// What a sandbox is to hide in the system folders.
+    pub async fn secrets(&self) -> Result<Vec<FilePath>> {
+        let secrets = self.0.secrets.borrow().clone();
+        secrets.get().await
     }
 
     pub fn has_running(&self) -> bool {

@@ -39,7 +39,7 @@ impl Tender {
     pub async fn tend(
         mut self,
         Recruit { control, process }: Recruit,
-        _alive: watch::Receiver<()>,
+        _alive: [Option<watch::Receiver<()>>; 2],
     ) {
         let (reading, writing) = control.into_split();
         let (orders, writer) = Outbox::new(writing);
@@ -67,8 +67,7 @@ impl Tender {
 
     async fn brief(&mut self) -> Result<Parcel<()>> {
         let shared = self.keepers.0.clone();
-        let secrets = shared.secrets.borrow().clone();
-        let secrets = if self.grant.sandbox { secrets.get().await? } else { Vec::new() };
+        let secrets = if self.grant.sandbox { self.keepers.secrets().await? } else { Vec::new() };
         let (agent, limits) = (self.agent.clone(), self.grant.limits);
         let group = match limits {
             Limits { memory: None, processes: None, .. } => None,
@@ -97,7 +96,7 @@ impl Secrets {
         Self { workspaces, found: Mutex::default() }
     }
 
-    async fn get(self: Arc<Self>) -> Result<Vec<FilePath>> {
+    pub async fn get(self: Arc<Self>) -> Result<Vec<FilePath>> {
         let found = || self.found.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, secrets)) = found().as_ref().filter(|(at, _)| at.elapsed() < SECRETS_LAST) {
             return Ok(secrets.clone());

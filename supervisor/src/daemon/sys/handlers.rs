@@ -96,6 +96,10 @@ impl Handlers for Sys {
         self.kernel.occasions.dismiss(&agent).map(|()| Empty {})
     }
 
+    async fn hidden(&self, _: Hidden, _: &mut Call<Hidden>) -> Result<HiddenPaths> {
+        Ok(HiddenPaths { paths: self.kernel.launcher.keepers.secrets().await? })
+    }
+
     async fn logs(&self, args: Logs, call: &mut Call<Logs>) -> Result<Empty> {
         let Logs { driver, last, since, follow } = args;
         let filter = move |line: &LogLine| driver.is_none() || line.driver == driver;

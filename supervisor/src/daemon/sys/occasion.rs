@@ -12,15 +12,16 @@ use crate::daemon::occasions::Guest;
 use crate::daemon::session::Tap;
 
 /// How long the calls that were open at a dismissal have to end, and so to be told of.
+/// The commands have as long.
 const LAST_CALLS: Duration = Duration::from_secs(5);
 
 pub async fn hold(kernel: &Arc<Kernel>, args: Occasion, call: &mut Call<Occasion>) -> Result<()> {
     let (tap, tapped) = (args.audit == Some(true)).then(Tap::open).unzip();
+    let agent = args.agent.clone();
     let guest = Guest::invite(kernel, args, tap.unwrap_or_default()).await?;
     let welcome = OccasionNews {
         token: Some(guest.token.clone()),
         reserved: guest.reserved.clone(),
-        workspaces: kernel.config().agents.values().map(|it| it.grant.workspace.clone()).collect(),
         ..OccasionNews::default()
     };
     call.send(welcome, ()).await?;
@@ -41,9 +42,12 @@ pub async fn hold(kernel: &Arc<Kernel>, args: Occasion, call: &mut Call<Occasion
             () = kernel.occasions.closed() => return Err(Error::interrupted("the daemon is stopping")),
         }
     }
+    // Whoever then looks at the workspace must find it at rest.
+    let commands_gone = kernel.launcher.keepers.all_gone(&agent);
     drop(guest);
-    if has_narrated {
-        return Ok(());
-    }
-    tokio::time::timeout(LAST_CALLS, narrate).await.unwrap_or(Ok(()))
+    let ended = async {
+        commands_gone.await;
+        if has_narrated { Ok(()) } else { narrate.await }
+    };
+    tokio::time::timeout(LAST_CALLS, ended).await.unwrap_or(Ok(()))
 }

@@ -1076,8 +1076,14 @@ class Sys(Family):
         )
 
     async def dismiss(self, agent: str) -> types.Empty:
-        """End such an agent. Its `sys.occasion` succeeds, after the last of its audit lines."""
+        """End such an agent. Its `sys.occasion` succeeds, after its commands and its last audit
+        line.
+        """
         return await self._caller.call("sys.dismiss", {"agent": agent}, types.Empty)
+
+    async def hidden(self) -> types.SysHiddenResult:
+        """List what a sandbox hides in the system folders, for one who builds their own."""
+        return await self._caller.call("sys.hidden", {}, types.SysHiddenResult)
 
     def logs(
         self,

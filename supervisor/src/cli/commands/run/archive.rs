@@ -71,7 +71,7 @@ pub struct Record {
     pub missing: Vec<String>,
     /// The workspace's files that changed during the run, by whatever means.
     pub written: Vec<String>,
-    /// Whether the workspace had too many files to look at all.
+    /// Whether some of the workspace could not be looked at: it was too large, too deep or closed.
     pub truncated: bool,
     /// Its changes to memory, which waited for a review when it ended.
     pub staged: Vec<Staged>,

@@ -13,7 +13,7 @@ use crate::confine::is_interpreter;
 
 /// What an interpreter keeps beside `bin`. Never the whole of its prefix, which may be a home.
 const INSTALLED: [&str; 5] = ["bin", "lib", "lib64", "libexec", "pyvenv.cfg"];
-const HEADER_BYTES: u64 = 4096;
+const HEADER_BYTES: u64 = 64 * 1024;
 
 pub struct Command {
     /// As it was typed.
@@ -94,7 +94,7 @@ fn holder<'a>(program: &'a Path, folder: &str) -> Option<&'a Path> {
 }
 
 /// Empty if it cannot be read.
-fn start_of(file: &Path) -> String {
+pub fn start_of(file: &Path) -> String {
     let mut bytes = Vec::new();
     if file.is_file() {
         let _ = File::open(file).and_then(|file| file.take(HEADER_BYTES).read_to_end(&mut bytes));

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use agentsd_runtime::syscalls::proc::Exit;
+use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::{FilePath, Grant};
 use futures_util::StreamExt;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -27,7 +28,7 @@ use crate::cli::failure::{Failure, Outcome};
 use crate::cli::human;
 use crate::cli::occasion::{Occasion, Summons, Terms};
 use crate::config::profile::Profile;
-use crate::keeper::doors;
+use crate::keeper::{doors, is_ignored};
 
 struct Course<'a> {
     job: &'a Job,
@@ -64,9 +65,11 @@ pub async fn run(
     let keeper = Keeper::start();
     let (_, operator) = summons.operator().await.map_err(Setback::Daemon)?;
     memory::check_provider(job, &operator).await?;
+    let hidden = operator.call(sys::Hidden {}).await;
+    let secrets = hidden.map_err(|error| Setback::Daemon(error.into()))?.paths;
     let mut course = Course::begin(job, summons).map_err(Setback::Archive)?;
     course.record.command = command.words.clone();
-    let ran = course.execute(keeper, command, provider, screen).await;
+    let ran = course.execute(keeper, secrets, command, provider, screen).await;
     if let Err(failure) = ran.and(course.audit.check()) {
         course.record.reason = Some(failure.message);
     } else {
@@ -83,10 +86,12 @@ pub async fn run(
 
 impl<'a> Course<'a> {
     fn begin(job: &'a Job, summons: Summons) -> Outcome<Self> {
-        let (caught, is_over) = ([SIGINT, SIGTERM, SIGHUP], Arc::<AtomicBool>::default());
+        let (mut caught, is_over) = (vec![SIGINT, SIGTERM], Arc::<AtomicBool>::default());
+        // Under `nohup`, a run is meant to outlast its terminal.
+        caught.extend((!is_ignored(SIGHUP)).then_some(SIGHUP));
         let release =
-            |signal| flag::register_conditional_default(signal, is_over.clone()).map(drop);
-        let signals = caught.into_iter().try_for_each(release).and_then(|()| Signals::new(caught));
+            |&signal| flag::register_conditional_default(signal, is_over.clone()).map(drop);
+        let signals = caught.iter().try_for_each(release).and_then(|()| Signals::new(&caught));
         let signals = signals.map_err(|cause| Failure::io("cannot catch Ctrl-C", &cause))?;
         let archive = Archive::create(&job.runs)?;
         archive.write(archive::CONFIG, &job.profile().to_yaml())?;
@@ -132,6 +137,7 @@ impl<'a> Course<'a> {
     async fn execute(
         &mut self,
         keeper: Keeper,
+        secrets: Vec<FilePath>,
         command: &Command,
         provider: &Provider,
         screen: &Screen,
@@ -149,7 +155,7 @@ impl<'a> Course<'a> {
             stopped = stop(&mut self.signals) => return Err(stopped),
         };
 
-        let ended = self.attend(&occasion, keeper, command, provider, screen).await;
+        let ended = self.attend(&occasion, keeper, secrets, command, provider, screen).await;
         occasion.end().await;
         workspace.survey(profile, &mut self.record);
         let Exit { exit_code, signal, timed_out, reason } = ended?;
@@ -179,6 +185,7 @@ impl<'a> Course<'a> {
         &mut self,
         occasion: &Occasion,
         keeper: Keeper,
+        secrets: Vec<FilePath>,
         command: &Command,
         provider: &Provider,
         screen: &Screen,
@@ -191,7 +198,7 @@ impl<'a> Course<'a> {
         let mut program = Program {
             agent: self.audit.agent.clone(),
             grant: self.programs_grant(command, welcome.reserved),
-            workspaces: welcome.workspaces,
+            secrets,
             command,
             variables: self.variables(&socket),
             runtime,

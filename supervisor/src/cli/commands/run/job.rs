@@ -9,13 +9,16 @@ use agentsd_runtime::wire::limits::MIB;
 use serde_json::{Value, json};
 
 use super::Args;
-use super::command::Command;
+use super::archive;
+use super::command::{Command, start_of};
 use super::gateway::{Provider, SHORTEST_SECRET};
 use crate::cli::occasion::Terms;
 use crate::config::DEFAULT_PROTECT;
 use crate::config::profile::{self, Loaded, Overrides, Profile, Refusal, WriteMode};
 
 const LONGEST_PROMPT: usize = 16 * MIB;
+/// Where people keep a key, at the top of a project.
+const KEY_FILES: [&str; 3] = [".env", ".env.local", ".envrc"];
 const CHANGES_FILES: [&str; 4] = ["fs.write", "fs.patch", "fs.mkdir", "fs.rename"];
 const DELETES_FILES: [&str; 2] = ["fs.delete", "fs.consume"];
 const READS_MEMORY: [&str; 3] = ["memory.read", "memory.list", "memory.search"];
@@ -113,9 +116,35 @@ impl Job {
             ("--config", &(self.profile().to_yaml() + &self.loaded.system_prompt(&Vec::new()))),
         ];
         let holds = |text: &str| key.trim().len() >= SHORTEST_SECRET && text.contains(key.trim());
-        holders.into_iter().find(|(_, text)| holds(text)).map_or(Ok(()), |(field, _)| {
-            Err(blame(field)(format!("this holds the key that is in {variable}; take it out")))
-        })
+        if let Some((field, _)) = holders.into_iter().find(|(_, text)| holds(text)) {
+            return Err(blame(field)(format!(
+                "this holds the key that is in {variable}; take it out"
+            )));
+        }
+        for (field, place) in self.places() {
+            let mut files =
+                KEY_FILES.map(|name| place.join(name)).into_iter().chain([place.clone()]);
+            if let Some(file) = files.find(|file| holds(&start_of(file))) {
+                return Err(blame(field)(format!(
+                    "the run could read {}, which holds the key that is in {variable}; keep the \
+                     key outside what the run is given",
+                    file.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The files and folders that the program is given, each with what gives it.
+    fn places(&self) -> impl Iterator<Item = (&str, &PathBuf)> {
+        let is_shown = self.profile().tools.filesystem.access() > WorkspaceAccess::None;
+        let workspace = self.workspace.as_ref().filter(|_| is_shown);
+        let named = self.launch.iter().flat_map(|(command, _)| &command.readable);
+        let (skills, read) = self.readable.split_at(self.profile().skills.paths.len());
+        (workspace.map(|it| ("workspace.sandbox", it)).into_iter())
+            .chain(skills.iter().map(|it| ("skills.paths", it)))
+            .chain(read.iter().map(|it| ("--read", it)))
+            .chain(named.map(|it| ("COMMAND", it)))
     }
 }
 
@@ -143,6 +172,10 @@ fn workspace(folder: &Path, runs: &Path) -> Result<PathBuf, String> {
     let folder = locate(folder)?;
     if folder == runs {
         return Err("the archives go here; name another folder, or another --runs-dir".to_owned());
+    }
+    if [archive::SYSTEM_PROMPT, archive::AUDIT].iter().all(|name| folder.join(name).is_file()) {
+        let inner = folder.join(archive::WORKSPACE);
+        return Err(format!("this is a run's archive; did you mean {}?", inner.display()));
     }
     if folder.exists() { Terms::workspace(&folder) } else { Ok(folder) }
 }

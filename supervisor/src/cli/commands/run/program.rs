@@ -11,7 +11,6 @@ use agentsd_runtime::wire::{self, Outbox};
 use agentsd_runtime::{Data, FilePath, Grant};
 use tokio::net::UnixStream;
 use tokio::process::Child;
-use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::command::Command;
 use super::screen::Screen;
@@ -19,7 +18,6 @@ use crate::cli::failure::{Failure, Outcome};
 use crate::config::profile::Runtime;
 use crate::keeper::doors::Doors;
 use crate::keeper::protocol::{Brief, Order};
-use crate::sandbox::secrets;
 
 /// A process that is stuck in a system call cannot be killed, and must not hold up the archive.
 const LAST_MOMENTS: Duration = Duration::from_secs(5);
@@ -28,8 +26,8 @@ const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 pub struct Program<'a> {
     pub agent: String,
     pub grant: Grant,
-    /// Other agents', which are hidden where they lie in a system folder.
-    pub workspaces: Vec<FilePath>,
+    /// To hide in the system folders.
+    pub secrets: Vec<FilePath>,
     pub command: &'a Command,
     pub variables: Vec<(&'static str, String)>,
     pub runtime: &'a Runtime,
@@ -46,18 +44,15 @@ struct Started {
     calls: Client,
     /// How much of each output has been read.
     offsets: [Cell<u64>; 2],
-    /// Until the launch: the keeper's end of `calls`, and the search for what to hide in /etc.
-    pending: Cell<Option<(OwnedFd, JoinHandle<Vec<FilePath>>)>>,
+    /// Until the launch, the keeper's end of `calls`.
+    pending: Cell<Option<OwnedFd>>,
 }
 
 impl Program<'_> {
     pub async fn launch(self, keeper: &Keeper) -> Outcome<Doors> {
-        let Self { agent, grant, workspaces, command, variables, runtime } = self;
+        let Self { agent, grant, secrets, command, variables, runtime } = self;
         let keeper = keeper.started()?;
-        let (served, search) =
-            keeper.pending.take().ok_or_else(|| Failure::failed("it has run"))?;
-        let mut secrets = search.await.map_err(|cause| cannot_start(cause.into()))?;
-        secrets.extend(secrets::in_system_folders(&workspaces));
+        let served = keeper.pending.take().ok_or_else(|| Failure::failed("it has run"))?;
         let (doors, inside) = pair().map_err(cannot_start)?;
         let brief = Brief { agent, grant, secrets, cgroup: None, has_doors: true };
         keeper.orders.post(Order::Brief(brief.into()).with(vec![inside]));
@@ -86,14 +81,13 @@ impl Keeper {
             let ((_notices, writing), (calls, served)) = (control.into_split(), pair()?);
             let (orders, writer) = Outbox::new(writing);
             tokio::spawn(writer);
-            let pending = Some((served, spawn_blocking(secrets::in_etc))).into();
             Ok(Started {
                 process,
                 orders,
                 _notices,
                 calls: Client::over(calls),
                 offsets: Default::default(),
-                pending,
+                pending: Some(served).into(),
             })
         };
         Self(start().map_err(cannot_start))

@@ -48,40 +48,46 @@ impl Workspace {
     pub fn survey(&self, profile: &Profile, record: &mut Record) {
         let mut written = BTreeSet::new();
         record.truncated = !self.find_written(&mut written);
-        let is_deliverable = |path: &&String| Path::new(path).starts_with(DELIVERABLES);
-        let required = &profile.deliverables.required;
-        for path in BTreeSet::from_iter(written.iter().filter(is_deliverable).chain(required)) {
+        let delivered = written.iter().map(|it| &**it).filter(|it| it.starts_with(DELIVERABLES));
+        let required = BTreeSet::from_iter(profile.deliverables.required.iter().map(Path::new));
+        for path in BTreeSet::from_iter(delivered.chain(required.iter().copied())) {
             match self.digest(path) {
                 Ok(deliverable) => record.deliverables.push(deliverable),
-                Err(_) => record.missing.extend(required.get(path).cloned()),
+                Err(_) => record.missing.extend(required.contains(path).then(|| name(path))),
             }
         }
-        record.written = written.into_iter().collect();
+        record.written = written.iter().map(|path| name(path)).collect();
     }
 
     /// The nearest first. Says whether it has seen all.
-    fn find_written(&self, written: &mut BTreeSet<String>) -> bool {
-        let (mut folders, mut seen) = (VecDeque::from([self.path.clone()]), 0);
-        while let Some(folder) = folders.pop_front() {
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+    fn find_written(&self, written: &mut BTreeSet<PathBuf>) -> bool {
+        let mut folders = VecDeque::from([(self.path.clone(), true)]);
+        let (mut seen, mut is_whole) = (0, true);
+        while let Some((folder, has_changed)) = folders.pop_front() {
+            // The program may have closed a folder, or nested it beyond what a path can name.
+            let entries = fs::read_dir(folder);
+            is_whole &= entries.is_ok() || !has_changed;
+            for entry in entries.into_iter().flatten().flatten() {
                 seen += 1;
                 if seen > MOST_ENTRIES || written.len() == MOST_LISTED {
                     return false;
                 }
-                let (path, Ok(file)) = (entry.path(), entry.metadata()) else { continue };
+                let (path, Ok(file)) = (entry.path(), entry.metadata()) else {
+                    is_whole &= !has_changed;
+                    continue;
+                };
+                let has_changed = (file.ctime(), file.ctime_nsec()) >= self.since;
                 if file.is_dir() {
-                    folders.extend(Some(path).filter(|path| *path != self.runs));
-                } else if (file.ctime(), file.ctime_nsec()) >= self.since {
-                    written.extend(
-                        path.strip_prefix(&self.path).map(|it| it.to_string_lossy().into()),
-                    );
+                    folders.extend((path != self.runs).then_some((path, has_changed)));
+                } else if has_changed {
+                    written.extend(path.strip_prefix(&self.path).map(Path::to_owned));
                 }
             }
         }
-        true
+        is_whole
     }
 
-    fn digest(&self, path: &str) -> io::Result<Deliverable> {
+    fn digest(&self, path: &Path) -> io::Result<Deliverable> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
         let mut file =
             File::from(openat2(&self.folder, path, flags, Mode::empty(), ResolveFlags::BENEATH)?);
@@ -93,6 +99,10 @@ impl Workspace {
             hash.update(&piece[..count]);
             bytes += count as u64;
         }
-        Ok(Deliverable { path: path.to_owned(), bytes, sha256: hex::encode(hash.finalize()) })
+        Ok(Deliverable { path: name(path), bytes, sha256: hex::encode(hash.finalize()) })
     }
+}
+
+fn name(path: &Path) -> String {
+    path.to_string_lossy().into()
 }

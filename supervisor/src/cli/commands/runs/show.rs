@@ -131,7 +131,7 @@ pub fn show(archive: &Archive, wants_json: bool) -> Outcome {
     }
 
     let mut written = record.written.clone();
-    written.extend(record.truncated.then(|| "perhaps more: there were too many to look at".into()));
+    written.extend(record.truncated.then(|| "perhaps more: not all could be looked at".into()));
     let staged = record.staged.iter().map(|Staged { scope, key, deleted }| {
         let scope = scope.as_ref().map(|scope| format!(" in {scope}")).unwrap_or_default();
         format!("{} {key}{scope}", if *deleted { "delete" } else { "write" })
