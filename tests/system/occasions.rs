@@ -23,9 +23,9 @@ async fn invite(
 #[tokio::test]
 async fn an_agent_lasts_as_long_as_its_call_and_outlasts_a_reload() {
     let mut daemon = Daemon::with_defaults().await;
-    let grant = "{workspace: $T/app, allow: [fs.write, proc.*, memory.*]}";
+    let grant = "{workspace: $T/app, allow: [fs.write, proc.*, memory.*, timer.*]}";
     let (call, guest) = invite(&daemon, "guest", grant).await.unwrap();
-    let (_held, other) = invite(&daemon, "other", "{allow: [memory.read]}").await.unwrap();
+    let (_held, other) = invite(&daemon, "other", "{allow: [memory.read, timer.*]}").await.unwrap();
     for (name, grant, code, phrase) in [
         ("guest", "{}", Code::Exists, "pick another name"),
         ("default", "{}", Code::Exists, "pick another name"),
@@ -40,6 +40,8 @@ async fn an_agent_lasts_as_long_as_its_call_and_outlasts_a_reload() {
 
     guest.by_name("memory.write", json!({"key": "k", "value": 7})).await.unwrap();
     assert_eq!(other.by_name("memory.read", json!({"key": "k"})).await.unwrap()["value"], 7);
+    let timer = guest.by_name("timer.once", json!({"delay": 99, "callback": "c"})).await.unwrap();
+    other.by_name("timer.cancel", json!({"id": timer["id"]})).await.unwrap();
     guest.by_name("proc.spawn", json!({"cmd": "sleep", "args": ["4321"]})).await.unwrap();
     let is_ours = |pid: &u32| process::command_line(*pid) == "sleep 4321";
     let command = agentsd_tests::until_some("the command", async || {

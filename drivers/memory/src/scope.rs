@@ -15,7 +15,7 @@ pub enum Scope {
 
 impl Scope {
     pub fn resolve(asked: Option<String>, agent: &str, grant: &Grant) -> Result<Self> {
-        let own = grant.memory_scope.as_deref().unwrap_or(agent);
+        let own = grant.owner(agent);
         let Some(name) = asked else { return Ok(Self::Own(own.to_owned())) };
         if grant.scopes.contains(&name) {
             return Ok(Self::Shared(name));

@@ -47,7 +47,7 @@ impl Handlers for Timers {
     }
 
     async fn cancel(&self, args: Cancel, call: &mut Call<Cancel>) -> Result<Empty> {
-        let agent = call.agent().to_owned();
+        let agent = call.owner().to_owned();
         let cancelled = self.store.write(call, args.id.len(), move |transaction| {
             Tables::open(transaction)?.cancel(&agent, &args.id).map(|()| Empty {})
         });
@@ -55,7 +55,7 @@ impl Handlers for Timers {
     }
 
     async fn list(&self, _: List, call: &mut Call<List>) -> Result<timer::Timers> {
-        let agent = call.agent().to_owned();
+        let agent = call.owner().to_owned();
         let timers = self.store.read(move |snapshot| read::timers(snapshot, &agent)).await?;
         Ok(timer::Timers { timers })
     }
@@ -81,9 +81,9 @@ impl Handlers for Timers {
     async fn events(&self, args: Events, call: &mut Call<Events>) -> Result<Empty> {
         args.callback.as_deref().map(check_callback).transpose()?;
         // Before the first read, so that no event falls between a read and the wait.
-        let mut news = self.subscribers.join(call.agent());
+        let mut news = self.subscribers.join(call.owner());
         let mut subscription = Subscription {
-            agent: call.agent().to_owned(),
+            agent: call.owner().to_owned(),
             callback: args.callback,
             after_seq: call.cursor()?.unwrap_or(0),
         };
@@ -101,7 +101,7 @@ impl Handlers for Timers {
     }
 
     async fn ack(&self, args: Ack, call: &mut Call<Ack>) -> Result<Empty> {
-        let (agent, alarm) = (call.agent().to_owned(), self.alarm.clone());
+        let (agent, alarm) = (call.owner().to_owned(), self.alarm.clone());
         let acknowledged = self.store.write(call, 0, move |transaction| {
             if let Some(due) = Tables::open(transaction)?.acknowledge(&agent, args.seq)? {
                 alarm.ring_by(due);
@@ -125,7 +125,7 @@ impl Timers {
         check_callback(&callback)?;
         let payload = payload.map(encode_payload).transpose()?;
         let payload_bytes = payload.as_ref().map_or(0, Payload::size);
-        let (agent, alarm) = (call.agent().to_owned(), self.alarm.clone());
+        let (agent, alarm) = (call.owner().to_owned(), self.alarm.clone());
         let added = self.store.write(call, payload_bytes, move |transaction| {
             let due = due?;
             let timer = Timer { callback, cron, due: Some(due), event: None, payload_bytes };

@@ -46,6 +46,11 @@ impl<S: Syscall> Call<S> {
         &self.untyped.agent
     }
 
+    /// See [`Grant::owner`].
+    pub fn owner(&self) -> &str {
+        self.grant().owner(self.agent())
+    }
+
     /// The same `Arc` for as long as the agent's grant stays the same, so it can key a cache.
     pub fn grant(&self) -> &Arc<Grant> {
         &self.untyped.grant

@@ -43,7 +43,7 @@ pub struct Grant {
     pub listen: Vec<u16>,
     /// Shared memory scopes, beside the agent's own.
     pub scopes: Vec<String>,
-    /// The memory scope that is the agent's own. Default: its name.
+    /// The memory scope that is the agent's own. Its timers go by that too. Default: its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_scope: Option<String>,
     /// If set, the agent's changes to memory are staged under this id, and seen by it alone.
@@ -126,6 +126,11 @@ impl Default for Grant {
 }
 
 impl Grant {
+    /// The name under which the memory and the timers of `agent` are stored.
+    pub fn owner<'a>(&'a self, agent: &'a str) -> &'a str {
+        self.memory_scope.as_deref().unwrap_or(agent)
+    }
+
     pub fn writable_roots(&self) -> impl Iterator<Item = &Path> {
         let workspace =
             (self.workspace_access >= WorkspaceAccess::Write).then_some(&self.workspace);
