@@ -1,7 +1,7 @@
 //! The error that ends a call.
 
 use std::fmt::{self, Display};
-use std::io;
+use std::io::{self, Write};
 
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -94,6 +94,11 @@ impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let errno = (code == Code::Denied).then_some(Errno::ACCESS.raw_os_error());
         Self { code, message: message.into(), errno }
+    }
+
+    /// Writes it to a driver's log. Unlike `eprintln!`, this does not panic when the daemon has gone.
+    pub fn log(&self, about: &str) {
+        let _ = writeln!(io::stderr(), "{about}: {}", self.message);
     }
 
     /// A failed system call. `doing` names the step and its object, as in "cannot read a.txt".

@@ -80,11 +80,11 @@ impl Recurrence {
     /// Both parts were valid once, but an update can take a zone from the machine.
     fn schedule(&self) -> Option<Schedule> {
         let zone = clock::zone(self.zone.as_deref()).unwrap_or_else(|error| {
-            eprintln!("a timer follows the machine's zone instead of its own: {}", error.message);
+            error.log("a timer follows the machine's zone instead of its own");
             clock::machine_zone()
         });
         let schedule = Schedule::parse(&self.expr, zone);
-        schedule.inspect_err(|error| eprintln!("a timer ends: {}", error.message)).ok()
+        schedule.inspect_err(|error| error.log("a timer ends")).ok()
     }
 }
 

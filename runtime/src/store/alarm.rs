@@ -1,6 +1,6 @@
 //! Runs a store's upkeep at the wall-clock time that it falls due, and at no other.
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -70,8 +70,7 @@ impl Alarm {
                 Err(error) if error.code == Code::Moved => return,
                 Err(error) => {
                     if !std::mem::replace(&mut failing, true) {
-                        let _ =
-                            writeln!(io::stderr(), "work that is due must wait: {}", error.message);
+                        error.log("work that is due must wait");
                     }
                     tokio::time::sleep(RETRY_AFTER).await;
                 }
