@@ -16,7 +16,7 @@ async fn the_built_in_drivers_conform() {
     for name in crate::shorthand::BUILT_IN {
         let line = format!("driver check {name} -- $AGENTSD driver run {name}");
         let deepest =
-            if ["network", "proc"].contains(&name) { "ok   drain" } else { "ok   repeat" };
+            if ["fs", "memory", "timer"].contains(&name) { "ok   repeat" } else { "ok   drain" };
         mentions(Site::empty().run(&line).await.ok(), &[deepest, "conforms"]);
     }
 }

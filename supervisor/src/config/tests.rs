@@ -138,7 +138,6 @@ fn refuses_what_it_would_not_enforce() {
         ("agents: {a: {hide: [!x ]}}", "tags are not supported"),
         ("agents: {a: {users: [no-such-user]}}", "no user `no-such-user`"),
         ("drivers: {memroy: {enabled: false}}", "did you mean `memory`?"),
-        ("drivers: {hid: {command: [x]}}", "does not have the `hid` driver"),
         ("drivers: {sys: {command: [x]}}", "reserved"),
         ("drivers: {fs: {enabled: maybe}}", "true or false"),
         ("drivers: {fs: {command: []}}", "needs a program"),

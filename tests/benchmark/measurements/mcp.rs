@@ -2,7 +2,7 @@
 
 use std::env;
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ use crate::rounds::{alternate, median_time};
 use crate::table::{Row, Target, Unit};
 
 const PEER: &str = "@modelcontextprotocol/server-filesystem/dist/index.js";
-const CURE: &str = "tests/run installs it, and AGENTSD_TESTS_NODE_MODULES names another place";
+const CURE: &str = "run tests/bench, which installs it";
 
 pub fn mcp() -> Result<Vec<Row>> {
     let daemon = Daemon::start()?;
@@ -24,7 +24,7 @@ pub fn mcp() -> Result<Vec<Row>> {
     let mut ours = Command::new(env::var_os("AGENTSD_BIN").context("AGENTSD_BIN is not set")?);
     ours.arg("--home").arg(daemon.home.state.parent().context("the daemon has no home")?);
     ours.args(["mcp", "--agent", AGENT]).env_remove("AGENTSD_TOKEN");
-    let script = node_modules()?.join(PEER);
+    let script = Path::new(&env::var_os("PEER_MODULES").context(CURE)?).join(PEER);
     ensure!(script.exists(), "{} is missing; {CURE}", script.display());
     let mut theirs = Command::new("node");
     theirs.arg(script).arg(&workspace);
@@ -112,14 +112,4 @@ impl Drop for Server {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
-}
-
-/// By default, those that `tests/run` has left in cargo's target folder.
-fn node_modules() -> Result<PathBuf> {
-    if let Some(named) = env::var_os("AGENTSD_TESTS_NODE_MODULES") {
-        return Ok(named.into());
-    }
-    let own = env::current_exe()?;
-    let target = own.parent().and_then(Path::parent).context("no target folder")?;
-    Ok(target.join("node/node_modules"))
 }
