@@ -33,7 +33,7 @@ pub fn run<D: Driver, Started: Future<Output = Result<D>>>(
     match served {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            error.log(name);
+            error.log(&name);
             ExitCode::FAILURE
         }
     }
