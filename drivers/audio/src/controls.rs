@@ -9,10 +9,10 @@ use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::sync::{Mutex, PoisonError};
 
 use agentsd_runtime::driver::{Kept, Supervisor};
 use agentsd_runtime::{Error, Result};
+use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
@@ -66,7 +66,7 @@ impl Controls {
 
     /// For a call that has just come, since it may write.
     pub fn of(&self, agent: &str) -> Result<Panel<'_>> {
-        let mut rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut rows = self.rows.lock();
         if let Some(&row) = rows.get(agent) {
             return Ok(Panel { controls: self, row });
         }

@@ -1,9 +1,9 @@
 //! How many streams an agent may have open.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use agentsd_runtime::{Error, Result};
+use parking_lot::{Mutex, MutexGuard};
 
 const AGENT_STREAMS: usize = 8;
 /// PulseAudio takes 64 clients, and the desktop needs its share. An agent's first stream passes
@@ -35,7 +35,7 @@ impl Seats {
     }
 
     fn taken(&self) -> MutexGuard<'_, HashMap<String, usize>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

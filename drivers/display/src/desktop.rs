@@ -2,14 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::text::{clip, printable};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
-
-use crate::lock;
 
 const SERVICE: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";
@@ -52,9 +51,9 @@ impl Desktop {
         if names.iter().all(|name| std::env::var_os(name).is_none()) {
             return;
         }
-        let mut backlog = lock(&self.backlog);
+        let mut backlog = self.backlog.lock();
         let has_room = backlog.iter().filter(|other| other.agent == agent).count() < AGENT_BACKLOG;
-        if has_room && lock(&self.recent).admit(agent, Instant::now()) {
+        if has_room && self.recent.lock().admit(agent, Instant::now()) {
             backlog.push_back(Notification::new(agent, title, message));
             if backlog.len() == 1 {
                 tokio::spawn(self.clone().send_all(self.sending.subscribe()));
@@ -67,7 +66,7 @@ impl Desktop {
     }
 
     async fn send_all(self, _sending: watch::Receiver<()>) {
-        let mut next = lock(&self.backlog).front().cloned();
+        let mut next = self.backlog.lock().front().cloned();
         let mut last_failure = None;
         while let Some(notification) = next {
             let failure = match timeout(PATIENCE, notification.send()).await {
@@ -78,7 +77,7 @@ impl Desktop {
                 let _ = writeln!(io::stderr(), "a notification did not reach the desktop: {cause}");
             }
             last_failure = failure;
-            let mut backlog = lock(&self.backlog);
+            let mut backlog = self.backlog.lock();
             backlog.pop_front();
             next = backlog.front().cloned();
         }

@@ -10,7 +10,7 @@ use agentsd_runtime::{Error, Result};
 use serde::de::IgnoredAny;
 use tokio::sync::OwnedMutexGuard;
 
-use crate::{Display, lock, picture};
+use crate::{Display, picture};
 
 /// A posting is one item of a stream, with room to spare.
 const TEXT_BYTES: usize = 192 * KIB;
@@ -63,7 +63,7 @@ impl Handlers for Display {
         let mut postings = self.consoles.subscribe();
         let mut after = call.cursor::<String>()?.or(after);
         loop {
-            let next = lock(&self.board).next(after.as_deref())?;
+            let next = self.board.lock().next(after.as_deref())?;
             if let Some(posting) = next {
                 let id = after.insert(posting.id.clone());
                 call.send(posting, &*id).await?;
@@ -83,12 +83,12 @@ struct Turn {
 impl Display {
     async fn turn<S: Syscall>(&self, call: &Call<S>) -> Turn {
         let agent = call.agent().to_owned();
-        let line = lock(&self.turns).entry(agent.clone()).or_default().clone();
+        let line = self.turns.lock().entry(agent.clone()).or_default().clone();
         Turn { agent, _held: line.lock_owned().await }
     }
 
     fn post(&self, turn: Turn, posting: Posting) -> Result<Shown> {
-        lock(&self.board).post(Posting { agent: turn.agent, ..posting })?;
+        self.board.lock().post(Posting { agent: turn.agent, ..posting })?;
         Ok(Shown { shown: self.consoles.send(()).is_ok() })
     }
 }

@@ -8,12 +8,13 @@ mod picture;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use agentsd_runtime::driver::{self, Driver, Start, Workers};
 use agentsd_runtime::{Result, syscalls};
 use board::Board;
 use desktop::Desktop;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub fn main() -> ExitCode {
@@ -54,8 +55,4 @@ impl Driver for Display {
     fn is_wedged(&self) -> bool {
         self.decoder.is_wedged()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

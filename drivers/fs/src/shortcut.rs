@@ -7,11 +7,12 @@ use std::fs::File;
 use std::io::IoSliceMut;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::syscalls::fs::Contents;
 use agentsd_runtime::wire::limits::KIB;
+use parking_lot::{Mutex, MutexGuard};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstatfs, openat2};
 use rustix::io::{ReadWriteFlags, preadv2};
 
@@ -89,7 +90,7 @@ impl Shortcut {
     }
 
     fn known(&self) -> MutexGuard<'_, Option<Arc<Known>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

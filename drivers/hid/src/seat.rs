@@ -1,13 +1,14 @@
 //! The desktop, for one call at a time.
 
 use std::io::ErrorKind;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
 use agentsd_runtime::driver::{Call, Start, Supervisor, Workers};
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::{Error, Result, wire};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::Notify;
@@ -124,12 +125,12 @@ impl Seat {
         job: Job,
     ) -> impl Future<Output = Result<T>> + use<T, Job> {
         let (desktop, worker) = (self.desktop.clone(), self.worker.clone());
-        let job = move || job(&mut *desktop.lock().unwrap_or_else(PoisonError::into_inner));
+        let job = move || job(&mut *desktop.lock());
         async move { worker.run(job).await }
     }
 
     fn baton(&self) -> MutexGuard<'_, Baton> {
-        self.baton.lock().unwrap_or_else(PoisonError::into_inner)
+        self.baton.lock()
     }
 }
 

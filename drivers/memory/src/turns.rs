@@ -1,8 +1,9 @@
 //! Keeps one agent's long searches from taking every thread.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const AT_ONCE: usize = 2;
@@ -19,7 +20,7 @@ impl Turns {
     }
 
     fn of(&self, agent: &str) -> Arc<Semaphore> {
-        let mut by_agent = self.by_agent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut by_agent = self.by_agent.lock();
         by_agent.get(agent).and_then(Weak::upgrade).unwrap_or_else(|| {
             let turns = Arc::new(Semaphore::new(AT_ONCE));
             by_agent.retain(|_, turns| turns.strong_count() > 0);

@@ -1,18 +1,18 @@
 //! Each agent's share of the driver, so that none can starve another or use another's connections.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use agentsd_runtime::driver::{Call, Workers};
 use agentsd_runtime::hosts::Hosts;
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::wire::limits::MIB;
 use agentsd_runtime::{Error, Result};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::dial::Dialer;
 use crate::http::Pool;
-use crate::lock;
 
 /// Requests, connections and tunnels.
 const OUTGOING: usize = 512;
@@ -44,7 +44,7 @@ impl Accounts {
             lookups: Workers::new(LOOKUPS),
             pool: Mutex::default(),
         };
-        lock(&self.0).entry(agent.to_owned()).or_insert_with(|| open().into()).clone()
+        self.0.lock().entry(agent.to_owned()).or_insert_with(|| open().into()).clone()
     }
 }
 
@@ -75,7 +75,7 @@ impl Account {
     /// A pool serves one agent and one set of `hosts`, so each of its connections was checked
     /// against the very grant that uses it.
     pub fn pool(&self, hosts: Hosts) -> Pool {
-        let mut pool = lock(&self.pool);
+        let mut pool = self.pool.lock();
         pool.take_if(|pool| *pool.dialer().hosts() != hosts || pool.is_spent());
         pool.get_or_insert_with(|| Pool::new(self.dialer(hosts))).clone()
     }

@@ -64,8 +64,3 @@ impl Driver for Network {
         Ok(())
     }
 }
-
-/// No lock here guards a state that a panic could leave half made.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

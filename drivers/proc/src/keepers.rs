@@ -1,7 +1,7 @@
 //! Connections to the keepers.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentsd_runtime::client::{Client, OpenCall};
@@ -10,6 +10,7 @@ use agentsd_runtime::syscalls::control::{self, ListCommands, ReachCommand, Reach
 use agentsd_runtime::syscalls::{Syscall, keeper, proc};
 use agentsd_runtime::wire::{self, Payload};
 use agentsd_runtime::{Code, Error, Result};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::task::JoinSet;
 
 /// A keeper that is frozen must not hold up a replace.
@@ -133,7 +134,7 @@ impl Keepers {
     }
 
     fn lines(&self) -> MutexGuard<'_, Lines> {
-        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+        self.lines.lock()
     }
 }
 

@@ -1,12 +1,12 @@
 //! Times and zones as callers give them. Inside the driver, a time is Unix seconds from 0 up.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::syscalls::timer::{Moment, Time};
 use agentsd_runtime::{Error, Result, text};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use parking_lot::Mutex;
 
 /// No timer fires later. This bounds the search for a firing that never comes, and turns away
 /// times given in milliseconds.
@@ -43,7 +43,7 @@ pub fn zone(name: Option<&str>) -> Result<TimeZone> {
 pub fn machine_zone() -> TimeZone {
     static KNOWN: Mutex<Option<(Instant, TimeZone)>> = Mutex::new(None);
 
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = KNOWN.lock();
     known.take_if(|(since, _)| since.elapsed() > MACHINE_ZONE_TRUSTED_FOR);
     let look = || (Instant::now(), TimeZone::try_system().unwrap_or(TimeZone::UTC));
     known.get_or_insert_with(look).1.clone()

@@ -1,8 +1,9 @@
 //! Wakes an agent's subscribers. The events themselves are on disk, and each reads at its own pace.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 #[derive(Clone, Default)]
@@ -23,6 +24,6 @@ impl Subscribers {
     }
 
     fn agents(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

@@ -1,8 +1,9 @@
 //! One socket to the daemon, and the calls that are open on it.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
@@ -110,7 +111,7 @@ impl Connection {
     }
 
     pub fn is_lost(&self) -> bool {
-        lock(&self.calls).lost
+        self.calls.lock().lost
     }
 
     pub async fn begin(
@@ -125,7 +126,7 @@ impl Connection {
         let uploads = if options.upload_credit { STREAM_WINDOW as usize } else { UPLOADS_QUEUED };
         let upload_room = Arc::new(Semaphore::new(uploads));
         let id = {
-            let mut calls = lock(&self.calls);
+            let mut calls = self.calls.lock();
             if calls.lost {
                 return Err(Error::unavailable("the connection to the daemon was lost"));
             }
@@ -160,17 +161,17 @@ async fn deliver(mut frames: FrameReader<OwnedReadHalf>, calls: Arc<Mutex<Calls>
         match frames.next().await {
             Ok(Frame::Answer { id: 0, result: Err(error) }) => break error.message,
             Ok(Frame::Answer { id, result }) => {
-                if let Some(waiter) = lock(&calls).open.remove(&id) {
+                if let Some(waiter) = calls.lock().open.remove(&id) {
                     let _ = waiter.replies.send(Reply::Answer(result));
                 }
             }
             Ok(Frame::Item { id, value, .. }) => {
-                if let Some(waiter) = lock(&calls).open.get(&id) {
+                if let Some(waiter) = calls.lock().open.get(&id) {
                     let _ = waiter.replies.send(Reply::Item(value));
                 }
             }
             Ok(Frame::More { id, count }) => {
-                if let Some(waiter) = lock(&calls).open.get(&id) {
+                if let Some(waiter) = calls.lock().open.get(&id) {
                     waiter
                         .upload_room
                         .add_permits(count.min(STREAM_WINDOW.into()).try_into().unwrap_or(0));
@@ -181,15 +182,11 @@ async fn deliver(mut frames: FrameReader<OwnedReadHalf>, calls: Arc<Mutex<Calls>
         }
     };
     let error = Error::interrupted(format!("lost the daemon: {cause}"));
-    let mut calls = lock(&calls);
+    let mut calls = calls.lock();
     calls.lost = true;
     for (_, waiter) in calls.open.drain() {
         let _ = waiter.replies.send(Reply::Answer(Err(error.clone())));
     }
-}
-
-fn lock(calls: &Mutex<Calls>) -> MutexGuard<'_, Calls> {
-    calls.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn unreachable(endpoint: &Endpoint, cause: &io::Error) -> Error {

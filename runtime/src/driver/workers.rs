@@ -1,8 +1,9 @@
 //! Threads for what would block a driver's loop.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::{Error, Result};
@@ -30,7 +31,7 @@ impl Workers {
         job: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let worker = self.idle.clone().acquire_owned().await;
-        *self.last_begun.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *self.last_begun.lock() = Instant::now();
         let ran = tokio::task::spawn_blocking(move || {
             let _worker = worker;
             job()
@@ -46,7 +47,7 @@ impl Workers {
 
     /// Whether every thread has been stuck in its job for a long time.
     pub fn is_wedged(&self) -> bool {
-        let last_begun = *self.last_begun.lock().unwrap_or_else(PoisonError::into_inner);
+        let last_begun = *self.last_begun.lock();
         self.idle.available_permits() == 0 && last_begun.elapsed() > WEDGED_AFTER
     }
 }

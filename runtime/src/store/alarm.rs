@@ -1,9 +1,10 @@
 //! Runs a store's upkeep at the wall-clock time that it falls due, and at no other.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use tokio::net::unix::pipe;
 
@@ -89,6 +90,6 @@ impl Alarm {
     }
 
     fn set_for(&self) -> MutexGuard<'_, f64> {
-        self.0.set_for.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.set_for.lock()
     }
 }

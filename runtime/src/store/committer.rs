@@ -1,8 +1,9 @@
 //! Group commit: the writes that arrive during one commit make up the next.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use redb::{Database, WriteTransaction};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
@@ -99,9 +100,7 @@ async fn commit_batches(
             next = if bytes < BATCH_BYTES { queued.try_recv().ok() } else { None };
         }
         let (handle, pruner) = (handle.clone(), pruner.clone());
-        let results = thread.run(move || {
-            Ok(commit(&handle, writes, &mut pruner.lock().unwrap_or_else(PoisonError::into_inner)))
-        });
+        let results = thread.run(move || Ok(commit(&handle, writes, &mut pruner.lock())));
         for (waiter, result) in waiters.into_iter().zip(results.await.unwrap_or_default()) {
             let _ = waiter.reply.send(result);
         }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{PoisonError, RwLock};
 
+use parking_lot::RwLock;
 use redb::Database;
 
 use super::failure::contain;
@@ -51,7 +51,7 @@ impl Handle {
     }
 
     pub fn close(&self) -> Result<()> {
-        let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.write();
         if let Ok(mut claimed) = std::mem::replace(&mut *state, Err(closed())) {
             claimed.close();
         }
@@ -59,7 +59,7 @@ impl Handle {
     }
 
     fn run<T>(&self, job: impl FnOnce(&Database) -> Outcome<T>) -> Outcome<T> {
-        let state = self.state.read().unwrap_or_else(PoisonError::into_inner);
+        let state = self.state.read();
         if let Ok(Claimed { database: Some(database), .. }) = &*state
             && !self.must_reopen.load(SeqCst)
         {
@@ -70,7 +70,7 @@ impl Handle {
     }
 
     fn run_alone<T>(&self, job: impl FnOnce(&Database) -> Outcome<T>) -> Outcome<T> {
-        let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.write();
         let claimed = state.as_mut().map_err(|error| error.clone())?;
         if self.must_reopen.swap(false, SeqCst) {
             claimed.close();

@@ -1,9 +1,10 @@
 //! The results of calls that may yet be repeated.
 
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
 use redb::{ReadableTable, WriteTransaction};
 
 use super::{Outcome, Table, now};
@@ -68,7 +69,7 @@ impl Answered {
     }
 
     fn keys(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -3,11 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use agentsd_runtime::syscalls::family_of;
 use agentsd_runtime::{Error, Result, text};
+use parking_lot::{Mutex, MutexGuard};
 use ractor::{ActorCell, ActorId};
 use tokio::sync::{Notify, watch};
 
@@ -60,7 +61,7 @@ impl Kernel {
     }
 
     pub fn members(&self) -> MutexGuard<'_, BTreeMap<String, Member>> {
-        self.drivers.lock().unwrap_or_else(PoisonError::into_inner)
+        self.drivers.lock()
     }
 
     pub fn member(&self, name: &str) -> Result<Member> {

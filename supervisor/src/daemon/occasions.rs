@@ -1,11 +1,12 @@
 //! Agents that are in no configuration: each lasts as long as the operator's `sys.occasion` does.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use agentsd_runtime::grant::WorkspaceAccess;
 use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::{Error, FilePath, Result, text};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::bus::Enrolment;
@@ -37,11 +38,11 @@ pub struct Guest {
 
 impl Occasions {
     pub fn has(&self, name: &str) -> bool {
-        lock(&self.present).contains_key(name)
+        self.present.lock().contains_key(name)
     }
 
     pub fn dismiss(&self, name: &str) -> Result<()> {
-        lock(&self.present).get(name).map(|dismissed| dismissed.notify_one()).ok_or_else(|| {
+        self.present.lock().get(name).map(|dismissed| dismissed.notify_one()).ok_or_else(|| {
             Error::not_found(format!("no occasion has an agent {}", text::quote(name)))
         })
     }
@@ -74,7 +75,7 @@ impl Guest {
         let _one_at_a_time = kernel.changing.lock().await;
         let token = random_hex(TOKEN_BYTES)
             .map_err(|cause| Error::from_io("cannot make a token", cause))?;
-        let mut present = lock(&kernel.occasions.present);
+        let mut present = kernel.occasions.present.lock();
         if present.len() >= MOST {
             return Err(Error::busy(format!("there are {MOST} occasions already; end one")));
         }
@@ -95,7 +96,7 @@ impl Drop for Guest {
     fn drop(&mut self) {
         let name = std::mem::take(&mut self.name);
         self.kernel.launcher.keepers.dismiss(&name);
-        lock(&self.kernel.occasions.present).remove(&name);
+        self.kernel.occasions.present.lock().remove(&name);
         self.kernel.services.bus.tell(move |directory| directory.dismiss(&name));
     }
 }
@@ -117,8 +118,4 @@ fn resolve(
         Error::from_io(format_args!("the daemon cannot use {}", workspace.display()), cause)
     })?;
     Ok(agent)
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

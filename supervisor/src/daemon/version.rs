@@ -9,12 +9,13 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use std::time::SystemTime;
 
 use agentsd_runtime::Any;
 use futures_util::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
 use sha2::{Digest, Sha256};
 use tokio::net::UnixStream;
 
@@ -204,8 +205,8 @@ impl Shelf {
         Ok((copy, sha256))
     }
 
-    fn copies(&self) -> std::sync::MutexGuard<'_, HashMap<PathBuf, Weak<Copy>>> {
-        self.copies.lock().unwrap_or_else(PoisonError::into_inner)
+    fn copies(&self) -> MutexGuard<'_, HashMap<PathBuf, Weak<Copy>>> {
+        self.copies.lock()
     }
 }
 

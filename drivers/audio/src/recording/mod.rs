@@ -5,11 +5,12 @@ mod tape;
 mod target;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use agentsd_runtime::driver::{Kept, Supervisor};
 use agentsd_runtime::syscalls::audio::Recording;
 use agentsd_runtime::{Error, Result};
+use parking_lot::{Mutex, MutexGuard};
 pub use recorder::Order;
 use recorder::Recorder;
 use tape::{PREFIX, Tape};
@@ -96,6 +97,6 @@ impl<S: Server> Recordings<S> {
     }
 
     fn decks(&self) -> MutexGuard<'_, BTreeMap<String, Deck>> {
-        self.decks.lock().unwrap_or_else(PoisonError::into_inner)
+        self.decks.lock()
     }
 }

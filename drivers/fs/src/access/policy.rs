@@ -1,11 +1,12 @@
 //! Grants, compiled once and kept.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use agentsd_runtime::grant::Exceptions;
 use agentsd_runtime::wire::limits::GRANT_SLOTS;
 use agentsd_runtime::{Grant, Result};
+use parking_lot::Mutex;
 
 use super::{Access, View};
 use crate::background::Share;
@@ -34,7 +35,7 @@ pub struct Policies(Mutex<VecDeque<Arc<Policy>>>);
 
 impl Policies {
     pub fn of(&self, agent: &str, grant: &Arc<Grant>) -> Arc<Policy> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.0.lock();
         let found = kept.iter().position(|policy| {
             policy.agent == agent && (Arc::ptr_eq(&policy.grant, grant) || policy.grant == *grant)
         });

@@ -5,11 +5,12 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentsd_runtime::wire::limits::KIB;
 use agentsd_runtime::{Error, Result};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
@@ -85,7 +86,7 @@ struct Queue {
 
 impl LazyHub {
     pub fn get(&self) -> Result<Arc<Hub>> {
-        let mut opened = lock(&self.0);
+        let mut opened = self.0.lock();
         if let Some(hub) = &*opened {
             return Ok(hub.clone());
         }
@@ -127,9 +128,9 @@ impl Hub {
         let handle = format!("/proc/self/fd/{}", folder.as_raw_fd());
         let flags = flags | WatchFlags::MASK_ADD | WatchFlags::EXCL_UNLINK;
         loop {
-            let removals = lock(&self.table).removals;
+            let removals = self.table.lock().removals;
             let folder = inotify::add_watch(&self.inotify, &handle, flags)?;
-            let mut table = lock(&self.table);
+            let mut table = self.table.lock();
             // The folder's last other mark may have gone meanwhile, and taken this number along.
             if table.removals == removals || table.routes.contains_key(&folder) {
                 table.last_mark += 1;
@@ -151,12 +152,12 @@ impl Hub {
 
     /// Delivers all that has happened so far.
     pub fn flush(&self) {
-        let _ = (0..READS_TO_EMPTY).all(|_| self.deliver(&lock(&self.table)));
+        let _ = (0..READS_TO_EMPTY).all(|_| self.deliver(&self.table.lock()));
     }
 
     async fn serve(self: Arc<Self>) {
         while let Ok(mut ready) = self.inotify.readable().await {
-            if self.deliver(&lock(&self.table)) {
+            if self.deliver(&self.table.lock()) {
                 tokio::task::yield_now().await;
             } else {
                 ready.clear_ready();
@@ -206,7 +207,7 @@ impl Mark {
 
 impl Drop for Mark {
     fn drop(&mut self) {
-        let mut table = lock(&self.hub.table);
+        let mut table = self.hub.table.lock();
         let Some(routes) = table.routes.get_mut(&self.folder) else { return };
         routes.retain(|route| route.mark != self.id);
         if routes.is_empty() {
@@ -229,12 +230,12 @@ impl Inbox {
 
     /// The events so far, or `None` if some were lost.
     pub fn take(&self) -> Option<Vec<Event>> {
-        let queue = std::mem::take(&mut *lock(&self.queue));
+        let queue = std::mem::take(&mut *self.queue.lock());
         (!queue.has_lost).then_some(queue.events)
     }
 
     fn put(&self, event: impl FnOnce() -> Event) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         if queue.has_lost {
             return;
         }
@@ -248,11 +249,7 @@ impl Inbox {
     }
 
     fn lose(&self) {
-        *lock(&self.queue) = Queue { has_lost: true, ..Queue::default() };
+        *self.queue.lock() = Queue { has_lost: true, ..Queue::default() };
         self.filled.notify_one();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

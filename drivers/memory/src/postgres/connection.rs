@@ -2,12 +2,12 @@
 
 use std::error::Error as _;
 use std::pin::pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::wire::limits::MIB;
 use agentsd_runtime::{Code, Error, Result};
 use futures_util::TryStreamExt;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
@@ -101,7 +101,7 @@ impl Database {
     }
 
     fn respite(&self) -> MutexGuard<'_, Option<(Instant, Trouble)>> {
-        self.respite.lock().unwrap_or_else(PoisonError::into_inner)
+        self.respite.lock()
     }
 
     async fn open(&self) -> Outcome<Connection> {

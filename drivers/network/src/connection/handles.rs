@@ -1,17 +1,17 @@
 //! The way from `send` and `close` to a connection.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use agentsd_runtime::text::quote;
 use agentsd_runtime::{Error, Result};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::accounts::Charge;
-use crate::lock;
 
 #[derive(Clone, Default)]
 pub struct Handles(Arc<Mutex<HashMap<String, Handle>>>);
@@ -38,7 +38,7 @@ pub struct Parcel {
 impl Handles {
     pub(super) fn open(&self, agent: &str, id: &str) -> Inbox {
         let (sender, parcels) = mpsc::unbounded_channel();
-        lock(&self.0).insert(id.to_owned(), Handle { agent: agent.to_owned(), parcels: sender });
+        self.0.lock().insert(id.to_owned(), Handle { agent: agent.to_owned(), parcels: sender });
         Inbox { handles: self.clone(), id: id.to_owned(), parcels }
     }
 
@@ -53,12 +53,12 @@ impl Handles {
 
     pub fn close(&self, agent: &str, id: &str) -> Result<()> {
         self.find(agent, id)?;
-        lock(&self.0).remove(id);
+        self.0.lock().remove(id);
         Ok(())
     }
 
     fn find(&self, agent: &str, id: &str) -> Result<mpsc::UnboundedSender<Parcel>> {
-        let handles = lock(&self.0);
+        let handles = self.0.lock();
         let handle = handles.get(id).filter(|handle| handle.agent == agent);
         handle.map(|handle| handle.parcels.clone()).ok_or_else(|| {
             Error::not_found(format!(
@@ -85,7 +85,7 @@ impl Inbox {
 
 impl Drop for Inbox {
     fn drop(&mut self) {
-        lock(&self.handles.0).remove(&self.id);
+        self.handles.0.lock().remove(&self.id);
     }
 }
 

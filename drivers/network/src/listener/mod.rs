@@ -12,7 +12,7 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentsd_runtime::driver::{Call, Fate, Kept, Supervisor};
@@ -20,10 +20,11 @@ use agentsd_runtime::syscalls::network::{Event, Kind, Listen, Protocol};
 use agentsd_runtime::text::quote;
 use agentsd_runtime::wire::limits::DESCRIPTORS;
 use agentsd_runtime::{Error, Result};
+use parking_lot::Mutex;
 use port::{Cursor, Door, Port};
 
+use crate::PIECE;
 use crate::connection::{self, Handles};
-use crate::{PIECE, lock};
 
 const PER_AGENT: usize = 16;
 /// At a drain, each leaves two descriptors with the supervisor.
@@ -84,7 +85,7 @@ impl Listeners {
     }
 
     pub fn hand_over_unclaimed(&self) {
-        for (_, port) in lock(&self.state).unclaimed.drain() {
+        for (_, port) in self.state.lock().unclaimed.drain() {
             handover::give(port, &self.supervisor);
         }
     }
@@ -92,7 +93,7 @@ impl Listeners {
     pub async fn serve(&self, args: Listen, call: &mut Call<Listen>) -> Result<Infallible> {
         let (key, cursor) = (call.key().to_owned(), call.cursor::<Cursor>()?);
         let (mut address, protocol) = check(&args, call)?;
-        let port = lock(&self.state).unclaimed.remove(&key);
+        let port = self.state.lock().unclaimed.remove(&key);
         let mut lease = Lease { listeners: self, key: key.clone(), fate: call.fate()?, port };
         self.admit(&key, call)?;
 
@@ -126,7 +127,7 @@ impl Listeners {
     }
 
     fn admit(&self, key: &str, call: &Call<Listen>) -> Result<()> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.served.values().filter(|agent| *agent == call.agent()).count() >= PER_AGENT {
             let message = format!("an agent may have {PER_AGENT} listeners; cancel one first");
             return Err(Error::busy(message));
@@ -139,7 +140,7 @@ impl Listeners {
     }
 
     fn release_unclaimed(&self, is_due: impl Fn(&Port) -> bool) {
-        for (key, _) in lock(&self.state).unclaimed.extract_if(|_, port| is_due(port)) {
+        for (key, _) in self.state.lock().unclaimed.extract_if(|_, port| is_due(port)) {
             self.supervisor.forget(&key);
         }
     }
@@ -148,7 +149,7 @@ impl Listeners {
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let Listeners { supervisor, state, .. } = self.listeners;
-        lock(state).served.remove(&self.key);
+        state.lock().served.remove(&self.key);
         match self.port.take() {
             Some(port) if self.fate.is_moving() => handover::give(port, supervisor),
             Some(_) => supervisor.forget(&self.key),

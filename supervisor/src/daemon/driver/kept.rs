@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use agentsd_runtime::syscalls::control::{self, Keep};
 use agentsd_runtime::wire::limits::{DESCRIPTORS, KIB, MIB};
 use agentsd_runtime::wire::{Frame, Parcel, Payload};
 use agentsd_runtime::{Any, Error, Result};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::daemon::session::Receipt;
 
@@ -92,6 +93,6 @@ impl Kept {
     }
 
     fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Entry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

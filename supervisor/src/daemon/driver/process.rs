@@ -5,12 +5,13 @@ mod enclosure;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::home::Home;
 use agentsd_runtime::wire::{Frame, Outbox, Parcel};
 use enclosure::Enclosure;
+use parking_lot::Mutex;
 use rustix::net::Shutdown;
 use rustix::process::{Pid, WaitId, WaitIdOptions};
 use tokio::net::UnixStream;
@@ -163,7 +164,7 @@ impl Launcher {
     }
 
     fn need_janitor(&self) -> io::Result<()> {
-        let mut janitor = self.janitor.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut janitor = self.janitor.lock();
         if !janitor.as_mut().is_some_and(|janitor| matches!(janitor.try_wait(), Ok(None))) {
             *janitor = Some(janitor::spawn(&self.mark, &self.children)?);
         }

@@ -4,9 +4,10 @@
 //! that the daemon did not start is left over from a death, whatever session it has moved to.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 /// Between looks at a stray that is slow to die.
@@ -63,7 +64,7 @@ impl Children {
     }
 
     fn known(&self) -> MutexGuard<'_, HashSet<u32>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -8,12 +8,13 @@ mod tend;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::proc::{Process, Run, Spawn};
 use agentsd_runtime::{Error, FilePath, Grant, Result};
+use parking_lot::{Mutex, MutexGuard};
 use recruit::Recruiter;
 use roll::Roll;
 use tend::{Secrets, Tender};
@@ -163,11 +164,11 @@ impl Keepers {
     }
 
     fn agents(&self) -> MutexGuard<'_, Agents> {
-        self.0.agents.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.agents.lock()
     }
 
     fn roll(&self) -> MutexGuard<'_, Roll<mpsc::Sender<OwnedFd>>> {
-        self.0.roll.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.roll.lock()
     }
 }
 

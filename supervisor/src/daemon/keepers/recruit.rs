@@ -4,9 +4,10 @@
 //! come in bursts, so after each one the next keeper is started ahead of need.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::task::AbortHandle;
@@ -45,28 +46,24 @@ impl Recruiter {
         if !sandbox {
             return Recruit::spawn(&self.children, false);
         }
-        let mut spare = lock(&self.spare).take();
+        let mut spare = self.spare.lock().take();
         if let Some(dead) = spare.take_if(|it| !matches!(it.process.0.try_wait(), Ok(None))) {
             tokio::spawn(dead.dismiss());
         }
         let minder = tokio::spawn(mind(self.children.clone(), self.spare.clone()));
-        lock(&self.minder).replace(minder.abort_handle()).inspect(AbortHandle::abort);
+        self.minder.lock().replace(minder.abort_handle()).inspect(AbortHandle::abort);
         spare.map_or_else(|| Recruit::spawn(&self.children, true), Ok)
     }
 }
 
 async fn mind(children: Children, spare: Arc<Mutex<Option<Recruit>>>) {
     sleep(SPARE_DELAY).await;
-    *lock(&spare) = Recruit::spawn(&children, true).ok();
+    *spare.lock() = Recruit::spawn(&children, true).ok();
     sleep(SPARE_LASTS).await;
-    let unused = lock(&spare).take();
+    let unused = spare.lock().take();
     if let Some(unused) = unused {
         tokio::spawn(unused.dismiss());
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Recruit {

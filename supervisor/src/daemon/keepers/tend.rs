@@ -1,13 +1,14 @@
 //! The daemon's side of one keeper, from its brief until it is reaped.
 
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::grant::Limits;
 use agentsd_runtime::wire::limits::CLIENT_HELLO;
 use agentsd_runtime::wire::{FrameReader, Outbox, Parcel};
 use agentsd_runtime::{Error, FilePath, Grant, Result};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 use super::Keepers;
@@ -97,7 +98,7 @@ impl Secrets {
     }
 
     pub async fn get(self: Arc<Self>) -> Result<Vec<FilePath>> {
-        let found = || self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = || self.found.lock();
         if let Some((_, secrets)) = found().as_ref().filter(|(at, _)| at.elapsed() < SECRETS_LAST) {
             return Ok(secrets.clone());
         }

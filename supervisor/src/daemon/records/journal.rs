@@ -7,11 +7,12 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentsd_runtime::wire::limits::{KIB, MIB};
 use anyhow::Context;
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::{Notify, watch};
 
@@ -73,7 +74,7 @@ impl Journal {
     }
 
     pub fn append(&self, record: &impl Serialize) {
-        let mut buffer = lock(&self.buffer);
+        let mut buffer = self.buffer.lock();
         let length = buffer.lines.len();
         if length >= BUFFER_BYTES || serde_json::to_writer(&mut buffer.lines, record).is_err() {
             buffer.lines.truncate(length);
@@ -94,13 +95,13 @@ impl Journal {
 
     /// Why the last write failed, if it did.
     pub fn trouble(&self) -> Option<String> {
-        lock(&self.buffer).trouble.clone()
+        self.buffer.lock().trouble.clone()
     }
 
     /// Waits until lines have been lost and writing works again, and counts them.
     pub async fn gap(&self) -> u64 {
         self.gap_ended.notified().await;
-        std::mem::take(&mut lock(&self.buffer).lost)
+        std::mem::take(&mut self.buffer.lock().lost)
     }
 
     async fn keep_flushing(self: Arc<Self>) {
@@ -112,9 +113,9 @@ impl Journal {
     }
 
     fn write_out(&self) {
-        let mut tail = lock(&self.tail);
+        let mut tail = self.tail.lock();
         let spare = std::mem::take(&mut tail.spare);
-        let mut lines = std::mem::replace(&mut lock(&self.buffer).lines, spare);
+        let mut lines = std::mem::replace(&mut self.buffer.lock().lines, spare);
         if !lines.is_empty() {
             let written = self.write(&mut tail, &lines);
             self.written.send_replace(());
@@ -127,7 +128,7 @@ impl Journal {
     }
 
     fn note(&self, written: io::Result<()>, lines: &[u8]) {
-        let mut buffer = lock(&self.buffer);
+        let mut buffer = self.buffer.lock();
         let trouble = written
             .err()
             .map(|cause| format!("cannot write in {}: {cause}", self.folder.display()));
@@ -206,10 +207,6 @@ pub(super) fn numbers(folder: &Path) -> io::Result<Vec<u64>> {
         names.filter_map(|name| name.strip_suffix(".jsonl")?.parse().ok()).collect();
     numbers.sort_unstable();
     Ok(numbers)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! The memory and processor time of the daemon's processes.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// Processor time is counted in ticks of 10 ms, so a shorter span would give only noise.
@@ -28,7 +28,7 @@ impl Usage {
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, wanted);
 
-        let mut samples = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut samples = self.0.lock();
         let (before, now) = (std::mem::take(&mut *samples), Instant::now());
         let usage = system.processes().iter().map(|(pid, process)| {
             let cpu_ms = process.accumulated_cpu_time();

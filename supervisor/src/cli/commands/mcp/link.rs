@@ -1,12 +1,13 @@
 //! The way to the daemon, which may come and go, and the tools that it last offered.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentsd_runtime::client::Client;
 use agentsd_runtime::syscalls::sys::{self, AgentInfo};
 use agentsd_runtime::wire::OPERATOR;
 use agentsd_runtime::{Error, Result};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
@@ -143,7 +144,7 @@ impl Link {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 }
 

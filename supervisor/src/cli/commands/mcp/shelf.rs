@@ -1,7 +1,8 @@
 //! What one tool call leaves for a later one.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::{Mutex, MutexGuard};
 
 /// When it is full, what has lain longest is dropped.
 pub struct Shelf<T> {
@@ -34,7 +35,7 @@ impl<T> Shelf<T> {
     }
 
     fn things(&self) -> MutexGuard<'_, VecDeque<(String, T)>> {
-        self.things.lock().unwrap_or_else(PoisonError::into_inner)
+        self.things.lock()
     }
 }
 

@@ -3,9 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use agentsd_runtime::syscalls::sys::AuditLine;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -163,7 +164,7 @@ impl Audit {
     pub fn append(&self, lines: &[AuditLine]) {
         let text: String =
             lines.iter().map(|line| format!("{}\n", serde_json::json!(line))).collect();
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = self.file.lock();
         if let Ok(Err(cause)) = file.as_mut().map(|file| file.write_all(text.as_bytes())) {
             *file = Err(cause);
         }
@@ -176,7 +177,7 @@ impl Audit {
     }
 
     pub fn check(&self) -> Outcome {
-        let file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let file = self.file.lock();
         file.as_ref()
             .map(drop)
             .map_err(|cause| Failure::io(format_args!("cannot write {AUDIT}"), cause))
