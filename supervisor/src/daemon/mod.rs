@@ -44,6 +44,7 @@ pub use host::janitor::janitor;
 use host::socket::Socket;
 pub use host::state::FORMAT as STATE_FORMAT;
 use host::state::StateFolder;
+pub(crate) use host::state::new_token;
 pub use host::systemd::VARIABLES as SYSTEMD_VARIABLES;
 pub use on_demand::VARIABLE as ON_DEMAND;
 use records::Records;

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::bus::Enrolment;
-use super::host::state::TOKEN_BYTES;
-use super::host::{blocking, random_hex};
+use super::host::blocking;
+use super::host::state::new_token;
 use super::kernel::Kernel;
 use super::session::Tap;
 use crate::config::{self, AgentConfig};
@@ -73,8 +73,7 @@ impl Guest {
         config.grant.workspace_access = access;
 
         let _one_at_a_time = kernel.changing.lock().await;
-        let token = random_hex(TOKEN_BYTES)
-            .map_err(|cause| Error::from_io("cannot make a token", cause))?;
+        let token = new_token().map_err(|cause| Error::from_io("cannot make a token", cause))?;
         let mut present = kernel.occasions.present.lock();
         if present.len() >= MOST {
             return Err(Error::busy(format!("there are {MOST} occasions already; end one")));

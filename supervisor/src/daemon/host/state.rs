@@ -16,7 +16,7 @@ use crate::daemon::bus::Enrolment;
 
 /// The version of the folder's layout, of the tokens and of the records. Drivers version their own.
 pub const FORMAT: u32 = 1;
-pub const TOKEN_BYTES: usize = 32;
+const TOKEN_BYTES: usize = 32;
 /// A daemon that was killed a moment ago may not have let go yet.
 const LOCK_TRIES: u32 = 25;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
@@ -96,10 +96,14 @@ impl StateFolder {
     }
 
     pub fn new_token(&self, agent: &str) -> anyhow::Result<String> {
-        let token = super::random_hex(TOKEN_BYTES).context("cannot make a token")?;
+        let token = new_token().context("cannot make a token")?;
         write_whole(&self.home.token_file(agent), &format!("{token}\n"))?;
         Ok(token)
     }
+}
+
+pub fn new_token() -> io::Result<String> {
+    super::random_hex(TOKEN_BYTES)
 }
 
 pub fn folder_of(driver: &str, home: &Home) -> PathBuf {

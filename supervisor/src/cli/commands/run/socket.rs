@@ -16,6 +16,7 @@ use tokio::net::{UnixListener, UnixStream};
 use super::archive::Audit;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::occasion::Occasion;
+use crate::daemon::new_token;
 
 /// Each takes two descriptors, of the usual 1,024. Further ones wait in the listener's queue.
 const CONNECTIONS: usize = 256;
@@ -31,10 +32,9 @@ pub struct Socket<'a> {
 
 impl<'a> Socket<'a> {
     pub fn new(occasion: &'a Occasion, audit: Audit) -> Outcome<Self> {
-        let mut token = [0; 32];
-        getrandom::fill(&mut token)
+        let token = new_token()
             .map_err(|cause| Failure::failed(format!("cannot make a token: {cause}")))?;
-        Ok(Self { token: hex::encode(token), occasion, audit })
+        Ok(Self { token, occasion, audit })
     }
 
     /// Dropping this closes every connection.
