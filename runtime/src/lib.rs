@@ -5,6 +5,7 @@
 //! - [`wire`] is protocol 1, which both speak.
 
 pub mod client;
+pub mod clock;
 pub mod desktop;
 pub mod driver;
 mod error;

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use agentsd_runtime::driver::{Kept, Supervisor};
 use agentsd_runtime::syscalls::display::{Kind, Posting};
 use agentsd_runtime::wire::Payload;
 use agentsd_runtime::wire::limits::MIB;
-use agentsd_runtime::{Error, Result};
+use agentsd_runtime::{Error, Result, clock};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Journal, Label, Place};
@@ -58,7 +57,7 @@ struct Share {
 
 impl Board {
     pub fn open(kept: Option<Kept>, supervisor: Supervisor) -> Result<Self> {
-        let name = format!("{:x}", now().as_nanos());
+        let name = format!("{:x}", clock::since_epoch().as_nanos());
         let mut board = Self { name, journal: None, index: Index::default(), supervisor };
         let Some(Kept { value, mut descriptors }) = kept else { return Ok(board) };
         let Handover { name, .. } = Handover::read(&Payload::of(&value))?;
@@ -75,7 +74,7 @@ impl Board {
         let serial = self.index.places.last_key_value().map_or(1, |(last, _)| last + 1);
         let last_number = self.index.shares.get(&posting.agent).map_or(0, |s| s.last_number);
         posting.id = format!("{}-{serial}", self.name);
-        posting.time = now().as_secs_f64();
+        posting.time = clock::now();
         posting.number = if posting.kind == Kind::Clear { 0 } else { last_number + 1 };
         let label = Label { serial, agent: posting.agent.clone(), number: posting.number };
         let place = self.journal().and_then(|journal| journal.append(&label, &posting));
@@ -159,10 +158,6 @@ impl Index {
             *bytes -= give_way(largest);
         }
     }
-}
-
-fn now() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The `timer.*` calls, and the limits on their arguments.
 
+use agentsd_runtime::clock::now;
 use agentsd_runtime::driver::Call;
-use agentsd_runtime::store::now;
 use agentsd_runtime::syscalls::timer::{
     self, Ack, Cancel, Count, Counted, Cron, Events, Handlers, List, Next, Now, Once, Scheduled,
     Time, Times,

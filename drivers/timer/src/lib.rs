@@ -13,8 +13,9 @@ mod timer;
 
 use std::process::ExitCode;
 
+use agentsd_runtime::clock::now;
 use agentsd_runtime::driver::{self, Driver, Start, Workers};
-use agentsd_runtime::store::{Alarm, Store, now};
+use agentsd_runtime::store::{Alarm, Store};
 use agentsd_runtime::{Result, syscalls};
 use subscribers::Subscribers;
 use tables::write::Tables;

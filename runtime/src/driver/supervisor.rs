@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
@@ -73,7 +73,7 @@ impl Supervisor {
         descriptors: Vec<Arc<OwnedFd>>,
     ) -> impl Future<Output = Result<(T, Vec<OwnedFd>)>> + use<T> {
         let (sender, answer) = oneshot::channel();
-        let mut calls = self.calls();
+        let mut calls = self.calls.lock();
         // A driver numbers its own calls odd.
         let id = 2 * calls.made + 1;
         calls.made += 1;
@@ -99,12 +99,8 @@ impl Supervisor {
             let descriptors = claim(control::descriptors_of(&result)).ok_or_else(lost)?;
             Ok((result, descriptors))
         });
-        if let Some(caller) = self.calls().open.remove(&id) {
+        if let Some(caller) = self.calls.lock().open.remove(&id) {
             let _ = caller.send(answer);
         }
-    }
-
-    fn calls(&self) -> MutexGuard<'_, Calls> {
-        self.calls.lock()
     }
 }

@@ -2,9 +2,9 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use tokio::net::unix::pipe;
 
@@ -12,11 +12,6 @@ use crate::{Code, Error, Result};
 
 /// Between tries of upkeep that fails, as on a full disk.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-
-/// The Unix time.
-pub fn now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
-}
 
 /// An absolute timer on the kernel's wall clock, which stays right across a suspend or a step of
 /// that clock without ever polling.
@@ -42,7 +37,7 @@ impl Alarm {
     /// Has the upkeep run no later than the Unix time `due`. Call it inside the write that makes
     /// the work, which a cancel cannot cut short; the upkeep queues behind that write.
     pub fn ring_by(&self, due: f64) {
-        let mut set_for = self.set_for();
+        let mut set_for = self.0.set_for.lock();
         if due >= *set_for {
             return;
         }
@@ -86,10 +81,6 @@ impl Alarm {
                 _ => break,
             }
         }
-        *self.set_for() = f64::INFINITY;
-    }
-
-    fn set_for(&self) -> MutexGuard<'_, f64> {
-        self.0.set_for.lock()
+        *self.0.set_for.lock() = f64::INFINITY;
     }
 }

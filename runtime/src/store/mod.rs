@@ -21,7 +21,7 @@ mod rehearsal;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use alarm::{Alarm, now};
+pub use alarm::Alarm;
 use committer::Committer;
 pub use failure::{Failure, Outcome};
 pub use format::{Format, Upgrade};

@@ -4,10 +4,11 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use redb::{ReadableTable, WriteTransaction};
 
-use super::{Outcome, Table, now};
+use super::{Outcome, Table};
+use crate::clock::now;
 
 /// A call's key → when it ran, as a big-endian `f64`, then its encoded result.
 pub(super) const RECEIPTS: Table = Table::new("receipts");
@@ -65,11 +66,7 @@ impl Answered {
     }
 
     pub fn take(&self) -> Vec<String> {
-        std::mem::take(&mut self.keys())
-    }
-
-    fn keys(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0.lock()
+        std::mem::take(&mut self.0.lock())
     }
 }
 
@@ -78,7 +75,7 @@ impl Drop for AnswerGuard {
         /// While commits fail nothing empties the list. What it misses is left to the sweep.
         const MOST_KEYS: usize = 65_536;
 
-        let mut keys = self.answered.keys();
+        let mut keys = self.answered.0.lock();
         if keys.len() < MOST_KEYS {
             keys.push(std::mem::take(&mut self.key));
         }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 #[derive(Debug)]
@@ -29,19 +29,15 @@ impl Rehearsal {
     pub fn of(file: File, length: u64) -> Self {
         Self { file, changes: Mutex::new(Changes { length, kept: length, writes: Vec::new() }) }
     }
-
-    fn changes(&self) -> MutexGuard<'_, Changes> {
-        self.changes.lock()
-    }
 }
 
 impl StorageBackend for Rehearsal {
     fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.changes().length)
+        Ok(self.changes.lock().length)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        let changes = self.changes();
+        let changes = self.changes.lock();
         if out.len() > distance(offset, changes.length) {
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it is cut short").into());
         }
@@ -58,7 +54,7 @@ impl StorageBackend for Rehearsal {
     }
 
     fn set_len(&self, length: u64) -> Result<(), BackendError> {
-        let mut changes = self.changes();
+        let mut changes = self.changes.lock();
         changes.length = length;
         changes.kept = changes.kept.min(length);
         for (start, written) in &mut changes.writes {
@@ -72,7 +68,7 @@ impl StorageBackend for Rehearsal {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        self.changes().writes.push((offset, data.to_vec()));
+        self.changes.lock().writes.push((offset, data.to_vec()));
         Ok(())
     }
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use agentsd_runtime::Result;
+use agentsd_runtime::clock::now;
 use agentsd_runtime::driver::Workers;
 use agentsd_runtime::store::redb::ReadTransaction;
-use agentsd_runtime::store::{Alarm, Outcome, Store, Upkeep, now};
+use agentsd_runtime::store::{Alarm, Outcome, Store, Upkeep};
 use tokio::sync::watch;
 
 use super::index::{self, Answer, Change, Inquiry, PACE, Pace};

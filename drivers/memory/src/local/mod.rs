@@ -7,8 +7,9 @@ mod tables;
 use std::path::PathBuf;
 
 use agentsd_runtime::Result;
+use agentsd_runtime::clock::now;
 use agentsd_runtime::driver::Call;
-use agentsd_runtime::store::{Alarm, Store, now};
+use agentsd_runtime::store::{Alarm, Store};
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::memory::Stored;
 

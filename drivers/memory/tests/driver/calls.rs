@@ -2,7 +2,7 @@
 
 use agentsd_runtime::syscalls::memory::{Delete, List, Read, Write, Written};
 use agentsd_runtime::wire::limits::RESULT_DATA;
-use agentsd_runtime::{Any, Code, store};
+use agentsd_runtime::{Any, Code, clock};
 use rmpv::Value;
 
 use crate::database::on_both;
@@ -130,8 +130,8 @@ async fn any_text_is_a_key_and_keys_sort_by_their_bytes(mut rig: Rig) {
 async fn an_expired_key_is_gone_at_once_and_its_version_goes_on(mut rig: Rig) {
     rig.call(Write { ttl: Some(3600.0), ..write("long", 0) }).await.unwrap();
     rig.call(Write { ttl: Some(0.01), ..write("short", 0) }).await.unwrap();
-    let expired = store::now() + 0.01;
-    until(async || store::now() > expired).await;
+    let expired = clock::now() + 0.01;
+    until(async || clock::now() > expired).await;
 
     refused(rig.call(read("short")).await, Code::NotFound, "`short`");
     assert_eq!(rig.keys("").await, ["long"]);

@@ -8,7 +8,7 @@ use agentsd_runtime::syscalls::memory::{
     Write,
 };
 use agentsd_runtime::wire::OPERATOR;
-use agentsd_runtime::{Code, store};
+use agentsd_runtime::{Code, clock};
 use fastrand::Rng;
 
 use crate::database::on_both;
@@ -64,14 +64,14 @@ async fn staged_changes_are_seen_by_their_author_alone_until_they_are_accepted(m
     ] {
         assert_eq!(rig.probe.call(&run, args).await.unwrap().version, version);
     }
-    let expired = store::now() + 0.01;
+    let expired = clock::now() + 0.01;
     refused(rig.probe.call(&run, guarded("edited", 1)).await, Code::Conflict, "at version 3");
     for (key, existed) in [("gone", true), ("gone", false), ("never", false), ("added", true)] {
         assert_eq!(rig.probe.call(&run, delete(key)).await.unwrap().existed, existed);
     }
     assert_eq!(rig.probe.call(&run, guarded("added", 0)).await.unwrap().version, 2);
     rig.restart().await.unwrap();
-    until(async || store::now() > expired).await;
+    until(async || clock::now() > expired).await;
 
     let own_view = rig.probe.call(&run, read("edited")).await.unwrap();
     assert_eq!((&own_view.value, own_view.version), (&"new".into(), 3));

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use agentsd_runtime::syscalls::memory::{Provider, Search, Write};
-use agentsd_runtime::{Code, store};
+use agentsd_runtime::{Code, clock};
 use fastrand::Rng;
 use futures_util::future::join_all;
 use tempfile::TempDir;
@@ -74,13 +74,13 @@ async fn receipts_and_expired_values_are_cleared_and_connections_are_few() {
                        WHERE datname = current_database() AND application_name = 'agentsd'";
     assert_eq!(database.sql(connections), "8");
     rig.call(Write { ttl: Some(0.01), ..write("brief", "some words") }).await.unwrap();
-    let expired = store::now() + 0.01;
+    let expired = clock::now() + 0.01;
     assert_eq!(database.sql("SELECT count(*) FROM agentsd_memory.receipts"), "1");
 
     // The crash strands that receipt.
     rig.restart().await.unwrap();
     database.sql("UPDATE agentsd_memory.receipts SET at = at - interval '8 days'");
-    until(async || store::now() > expired).await;
+    until(async || clock::now() > expired).await;
     rig.call(delete("k")).await.unwrap();
     let left = "SET search_path = agentsd_memory; SELECT (SELECT count(*) FROM receipts), \
                 (SELECT count(value) FROM keys), (SELECT count(*) FROM postings)";

@@ -5,7 +5,7 @@ use std::time::Duration;
 use agentsd_runtime::syscalls::control;
 use agentsd_runtime::syscalls::memory::{Found, QUERY_BYTES, Search, Write};
 use agentsd_runtime::wire::Frame;
-use agentsd_runtime::{Code, store};
+use agentsd_runtime::{Code, clock};
 use fastrand::Rng;
 use rmpv::Value;
 
@@ -198,8 +198,8 @@ async fn scores_follow_the_formula_through_kills(mut rig: Rig) {
             rig.probe.answer(id).await.unwrap();
         }
 
-        let expired = store::now() + 0.01;
-        until(async || store::now() > expired).await;
+        let expired = clock::now() + 0.01;
+        until(async || clock::now() > expired).await;
         for _ in 0..3 {
             let query = some_words(random, 4);
             let found = rig.call(Search { limit: Some(50), ..search(&query) }).await.unwrap();

@@ -1,7 +1,7 @@
 //! `timer.next` and `timer.now`.
 
 use agentsd_runtime::syscalls::timer::{Moment, Next, Now};
-use agentsd_runtime::{Code, store};
+use agentsd_runtime::{Code, clock};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -87,8 +87,8 @@ async fn the_default_zone_is_the_machines() {
     let times = rig.call(Next { after: Some(Moment::Unix(0.0)), ..next("@daily") }).await.unwrap();
     assert_eq!((times.times.len(), times.times[0]), (5, 15.0 * 3600.0));
 
-    let (before, now) = (store::now(), rig.call(Now::default()).await.unwrap());
-    assert!((before..=store::now()).contains(&now.timestamp));
+    let (before, now) = (clock::now(), rig.call(Now::default()).await.unwrap());
+    assert!((before..=clock::now()).contains(&now.timestamp));
     assert!(now.zone == "Asia/Tokyo" && now.iso.ends_with("+09:00"), "{now:?}");
     let written = now.iso.parse::<Timestamp>().unwrap().as_duration().as_secs_f64();
     assert!((written - now.timestamp).abs() < 1e-5);

@@ -7,7 +7,7 @@ use agentsd_runtime::driver::{Caller, Probe};
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::timer::{Cron, Event, Events, List, Once};
 use agentsd_runtime::wire::{Frame, Payload};
-use agentsd_runtime::{Any, Code, Result, store};
+use agentsd_runtime::{Any, Code, Result, clock};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -94,7 +94,7 @@ pub fn refused<T: Debug>(result: Result<T>, code: Code, naming: &str) {
 }
 
 pub async fn until_the_clock_passes(time: f64) {
-    while store::now() <= time {
+    while clock::now() <= time {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
