@@ -132,7 +132,8 @@ fn transact(
         }
     }
 
-    let (mut results, mut dirty) = (Vec::with_capacity(writes.len()), false);
+    let mut results = Vec::with_capacity(writes.len());
+    let (mut has_changed, mut has_recorded) = (false, false);
     for (Write { key, job }, first_result) in writes.into_iter().zip(&*recalled) {
         if let Some(result) = first_result {
             results.push(result.clone());
@@ -142,13 +143,17 @@ fn transact(
         // A refusal is recorded too, or its repeat could take effect after later writes.
         if let Some(key) = &key {
             receipts::record(&transaction, &key.text, &result)?;
+            has_recorded = true;
         }
-        dirty |= changed || key.is_some();
+        has_changed |= changed;
         results.push(result);
     }
 
-    if dirty {
+    // Not in upkeep, which comes when it likes: the last call's receipt is then sure to be there.
+    if has_recorded {
         pruner.prune(&transaction)?;
+    }
+    if has_changed || has_recorded {
         transaction.commit()?;
     } else {
         transaction.abort()?;

@@ -18,7 +18,12 @@ on_both!(
 
 async fn a_repeat_gets_the_first_result_and_has_no_effect(mut rig: Rig) {
     for repeats in 0..3 {
-        assert_eq!(rig.probe.call(&attempt("w", repeats), write("k", 0)).await.unwrap().version, 1);
+        assert_eq!(
+            rig.probe.call(&attempt("w", repeats), write("k", "a")).await.unwrap().version,
+            1
+        );
+        // Upkeep that comes before the kill must leave the receipt.
+        rig.until_indexed().await;
         rig.restart().await.unwrap();
     }
     assert!(rig.probe.call(&attempt("d", 0), delete("k")).await.unwrap().existed);
