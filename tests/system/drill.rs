@@ -84,10 +84,9 @@ async fn fails_when_a_driver_repeats_a_write() {
     assert!(matches!(harm_done_by("repeat").await, (0, 1..)));
 }
 
-/// Only a kill between a commit and its answer shows this fault, so one short drill may miss it.
 #[tokio::test]
 async fn fails_when_a_driver_repeats_a_write_only_after_a_crash() {
-    until("a drill to notice", async || matches!(harm_done_by("forget").await, (0, 1..))).await;
+    assert!(matches!(harm_done_by("forget").await, (0, 1..)));
 }
 
 #[tokio::test]

@@ -2,12 +2,14 @@
 //!
 //! Usage: `agentsd-faulty-memory repeat|drop|forget`.
 
+use std::fs::File;
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::process::ExitCode;
+use std::path::PathBuf;
+use std::process::{self, ExitCode};
 use std::{io, thread};
 
-use agentsd_runtime::syscalls::{Syscall, memory};
+use agentsd_runtime::syscalls::{Syscall, control, memory};
 use agentsd_runtime::wire::limits::DRIVER_FRAME;
 use agentsd_runtime::wire::{self, Context, DRIVER_FD, Frame, FrameReader, Outbox, Payload};
 use clap::Parser;
@@ -23,7 +25,8 @@ enum Fault {
     Repeat,
     /// Acknowledges some writes and does not run them.
     Drop,
-    /// Takes a write that is sent again after a crash for a new one.
+    /// Takes a write that is sent again after a crash for a new one. A kill seldom falls between a
+    /// commit and its answer, so it also dies there, once.
     Forget,
 }
 
@@ -55,10 +58,14 @@ async fn relay(fault: Fault, supervisor: OwnedFd, driver: OwnedFd) -> io::Result
         io::Result::Ok((FrameReader::new(reading, DRIVER_FRAME), outbox))
     };
     let ((mut calls, supervisor), (mut replies, driver)) = (open(supervisor)?, open(driver)?);
-    let mut writes = 0;
+    let (mut writes, mut first_write, mut has_died) = (0, None, PathBuf::new());
     loop {
         let call = tokio::select! {
             Ok(reply) = replies.next() => {
+                let may_die = matches!(fault, Fault::Forget) && first_write == Some(reply.id());
+                if may_die && File::create_new(&has_died).is_ok() {
+                    process::exit(1);
+                }
                 if reply.id() < OWN_IDS {
                     supervisor.send(reply);
                 }
@@ -66,10 +73,14 @@ async fn relay(fault: Fault, supervisor: OwnedFd, driver: OwnedFd) -> io::Result
             }
             call = calls.next() => call.map_err(io::Error::other)?,
         };
+        if let Some(folder) = state_dir_of_start(&call) {
+            has_died = folder.join("has-died");
+        }
         let Some(context) = context_of_write(&call) else {
             driver.send(call);
             continue;
         };
+        first_write.get_or_insert(call.id());
         let is_hit = context.attempt == 1 && writes % EVERY == 1;
         writes += u64::from(context.attempt == 1);
         match fault {
@@ -84,6 +95,15 @@ async fn relay(fault: Fault, supervisor: OwnedFd, driver: OwnedFd) -> io::Result
             Fault::Forget if context.attempt > 1 => driver.send(as_new(&call, call.id(), &context)),
             _ => driver.send(call),
         }
+    }
+}
+
+fn state_dir_of_start(frame: &Frame) -> Option<PathBuf> {
+    match frame {
+        Frame::Call { name, args, .. } if name == control::START => {
+            Some(args.decode::<control::Start>().ok()?.state_dir.to_path_buf())
+        }
+        _ => None,
     }
 }
 
