@@ -8,6 +8,7 @@
 //!
 //! Whatever goes wrong here panics, and so fails the test. Every wait has a deadline.
 
+pub mod certificates;
 mod checks;
 mod daemon;
 pub mod desktop;

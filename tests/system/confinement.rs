@@ -25,7 +25,7 @@ fn site_with_probers(config: &str, names: &[&str]) -> Site {
 }
 
 #[expect(unsafe_code)]
-fn landlock_abi() -> i64 {
+pub fn landlock_abi() -> i64 {
     // SAFETY: asked for its version, the call reads no memory and makes no descriptor.
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1) }
 }

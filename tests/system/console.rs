@@ -13,6 +13,8 @@ use agentsd_runtime::syscalls::display::Text;
 use agentsd_runtime::syscalls::input::Text as Ask;
 use agentsd_tests::within;
 
+use crate::shorthand::png_of;
+
 const CONFIG: &str = "
 drivers: {audio: {enabled: false}, hid: {enabled: false}, network: {enabled: false}}
 agents:
@@ -44,14 +46,5 @@ fn png(width: u32, height: u32, rows: usize) -> Vec<u8> {
     let mut pixels = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
     pixels.write_all(&row.repeat(rows)).unwrap();
     let header = [&width.to_be_bytes()[..], &height.to_be_bytes(), &[8, 2, 0, 0, 0]].concat();
-    let mut file = b"\x89PNG\r\n\x1a\n".to_vec();
-    for (name, data) in [(b"IHDR", header), (b"IDAT", pixels.finish().unwrap()), (b"IEND", vec![])]
-    {
-        let (chunk, mut sum) = ([name, &data[..]].concat(), flate2::Crc::new());
-        sum.update(&chunk);
-        file.extend(u32::try_from(data.len()).unwrap().to_be_bytes());
-        file.extend(chunk);
-        file.extend(sum.sum().to_be_bytes());
-    }
-    file
+    png_of([("IHDR", header), ("IDAT", pixels.finish().unwrap())])
 }

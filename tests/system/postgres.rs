@@ -1,7 +1,7 @@
 //! Memory on a real PostgreSQL, behind real daemons. The memory driver's own suite runs on it too.
 
 #[path = "../../drivers/memory/tests/driver/server.rs"]
-mod server;
+pub mod server;
 
 use std::cell::Cell;
 use std::net::TcpListener;
@@ -11,6 +11,7 @@ use agentsd_runtime::client::Client;
 use agentsd_runtime::syscalls::memory::{List, Provider, Read, Search, Stored, Write};
 use agentsd_runtime::syscalls::sys::State;
 use agentsd_runtime::{Code, Result};
+use agentsd_tests::certificates::{SIGNED, issue};
 use agentsd_tests::{Daemon, Site, fails, mentions, process, programs, skip, until, until_some};
 use futures_util::future::{join_all, join3};
 use rustix::process::Signal;
@@ -28,23 +29,14 @@ fn server(site: &Site) -> Option<Server> {
         skip("memory on PostgreSQL", "install the package postgresql");
         return None;
     };
-    let issued = "-CA authority.pem -CAkey authority.key -addext basicConstraints=CA:FALSE";
-    for (name, rest) in [
-        ("authority", "-subj /CN=authority".to_owned()),
-        ("stranger", "-subj /CN=stranger".to_owned()),
-        ("server", format!("-subj /CN=server -addext subjectAltName=DNS:localhost {issued}")),
-        ("client", format!("-subj /CN=certified {issued}")),
-    ] {
-        let line = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
-             -keyout {name}.key -out {name}.pem {rest}"
-        );
-        let Ok(ran) = site.program("openssl").args(line.split_whitespace()).output() else {
-            skip("TLS", "install the package openssl");
-            return None;
-        };
-        assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
-    }
+    issue(site, "authority", "-subj /CN=authority")?;
+    issue(site, "stranger", "-subj /CN=stranger")?;
+    issue(
+        site,
+        "server",
+        &format!("-subj /CN=server -addext subjectAltName=DNS:localhost {SIGNED}"),
+    )?;
+    issue(site, "client", &format!("-subj /CN=certified {SIGNED}"))?;
     for file in ["authority.pem", "server.pem", "server.key"] {
         server.write(file, &site.read(file));
     }

@@ -47,6 +47,19 @@ pub fn numbered_bytes(length: usize) -> Vec<u8> {
     bytes
 }
 
+/// A PNG file of these chunks, whatever they hold.
+pub fn png_of(chunks: impl IntoIterator<Item = (&'static str, Vec<u8>)>) -> Vec<u8> {
+    let mut file = b"\x89PNG\r\n\x1a\n".to_vec();
+    for (name, data) in chunks.into_iter().chain([("IEND", vec![])]) {
+        let (chunk, mut sum) = ([name.as_bytes(), &data].concat(), flate2::Crc::new());
+        sum.update(&chunk);
+        file.extend(u32::try_from(data.len()).unwrap().to_be_bytes());
+        file.extend(chunk);
+        file.extend(sum.sum().to_be_bytes());
+    }
+    file
+}
+
 /// Asserts that each built-in driver answers this client.
 pub async fn all_serve(client: &Client) {
     client.call(write("probe", "x")).await.unwrap();

@@ -4,30 +4,19 @@ use std::fs;
 use std::io::Write;
 
 use agentsd_tests::{Daemon, mentions};
+use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use flate2::{Compression, Crc};
 use serde_json::json;
 
 use super::host::{Era, Host, PNG, PNG_BASE64, config, text_of, told, without_note};
+use crate::shorthand::png_of;
 
 /// One pixel high.
 fn png(width: u32, padding: usize) -> Vec<u8> {
     let mut row = ZlibEncoder::new(Vec::new(), Compression::none());
     row.write_all(&(0..=width).map(|x| (x % 5) as u8).collect::<Vec<_>>()).unwrap();
     let header = [&width.to_be_bytes()[..], &[0, 0, 0, 1, 8, 0, 0, 0, 0]].concat();
-    let mut png = PNG[..8].to_vec();
-    for (kind, data) in [
-        ("IHDR", header),
-        ("paDd", vec![0; padding]),
-        ("IDAT", row.finish().unwrap()),
-        ("IEND", vec![]),
-    ] {
-        let (chunk, mut crc) = ([kind.as_bytes(), &data].concat(), Crc::new());
-        crc.update(&chunk);
-        let length = u32::try_from(data.len()).unwrap();
-        png.extend([&length.to_be_bytes()[..], &chunk, &crc.sum().to_be_bytes()].concat());
-    }
-    png
+    png_of([("IHDR", header), ("paDd", vec![0; padding]), ("IDAT", row.finish().unwrap())])
 }
 
 #[tokio::test]

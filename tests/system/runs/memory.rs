@@ -5,10 +5,7 @@ use agentsd_tests::{ByName, Daemon, Site, fails, mentions, skip};
 use serde_json::json;
 
 use super::{Run, start};
-
-#[allow(clippy::duplicate_mod, dead_code)]
-#[path = "../../../drivers/memory/tests/driver/server.rs"]
-mod server;
+use crate::postgres::server::Server;
 
 const ON: &str = "--set memory.enabled=true --set memory.scopes=[team]";
 const WRITES: &str = "
@@ -64,7 +61,7 @@ async fn a_runs_writes_wait_for_a_review() {
 
 #[tokio::test]
 async fn external_writes_go_straight_to_postgresql() {
-    let Some(server) = server::Server::create() else {
+    let Some(server) = Server::create() else {
         return skip("a run's memory on PostgreSQL", "install the package postgresql");
     };
     server.control("start");

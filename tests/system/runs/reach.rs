@@ -4,12 +4,7 @@ use agentsd_tests::{Daemon, mentions, skip};
 use serde_json::json;
 
 use super::Run;
-
-#[expect(unsafe_code)]
-fn landlock_abi() -> i64 {
-    // SAFETY: asked for its version, the call reads no memory.
-    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1) }
-}
+use crate::confinement::landlock_abi;
 
 const TRIES: &str = r#"
 try read cat old
