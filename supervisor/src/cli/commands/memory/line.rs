@@ -11,7 +11,9 @@ use super::value::{self, Object};
 use crate::cli::json;
 
 const SHAPE: &str = r#"each line is one object, such as {"key": "a", "value": 1}"#;
-const FIELDS: [&str; 3] = ["key", "value", "expires"];
+const FIELDS: [&str; 4] = ["format", "key", "value", "expires"];
+/// A line that states no `format` has the first, so that one is easy to write by hand.
+const FORMAT: u32 = 1;
 
 /// An `expires` below this was meant as a duration, and would silently drop its key.
 const EARLIEST_EXPIRY: f64 = 1e9;
@@ -37,11 +39,21 @@ impl Line {
     /// The error gives the cause and the cure.
     pub fn parse(text: &str, now: f64) -> Result<Self, String> {
         let Object(fields) = serde_json::from_str(text).map_err(|error| explain(text, &error))?;
+        let [format, key, value, expires] =
+            FIELDS.map(|wanted| Some(fields.iter().find(|(name, _)| name == wanted)?.1));
+        // The other fields of a newer line would only bury this message.
+        match format.map_or(Ok(FORMAT), value::parse) {
+            Ok(FORMAT) => {}
+            Ok(newer) if newer > FORMAT => {
+                return Err(format!(
+                    "it has format {newer}, and this agentsd reads only {FORMAT}; upgrade agentsd"
+                ));
+            }
+            _ => return Err(format!("`format` is not {FORMAT}; leave it out")),
+        }
         if let Some((name, _)) = fields.iter().find(|(name, _)| !FIELDS.contains(&name.as_str())) {
             return Err(format!("unknown field {}; {}", quote(name), suggest(name, FIELDS)));
         }
-        let [key, value, expires] =
-            FIELDS.map(|wanted| Some(fields.iter().find(|(name, _)| name == wanted)?.1));
         let missing = |name| format!("it has no `{name}`; {SHAPE}");
 
         let key: String = value::parse(key.ok_or_else(|| missing("key"))?)
