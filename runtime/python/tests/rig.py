@@ -58,6 +58,7 @@ class Daemon:
         self.home = Path(tempfile.mkdtemp(prefix="agentsd-")).resolve()
         self.workspace = self.home / "workspaces/default"
         self.process = None
+        self.environment = None
         if config is not None:
             (self.home / "agentsd.yaml").write_text(config)
 
@@ -65,7 +66,9 @@ class Daemon:
         assert AGENTSD.is_file(), f"{AGENTSD} is missing; run `cargo build`"
         with open(self.home / "log", "ab") as log:
             command = [*WITH_THIS_PROCESS, AGENTSD, "--home", self.home, "serve"]
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stderr=log, env=self.environment
+            )
         until(self._serves)
         return self
 

@@ -4,6 +4,7 @@
 
 mod fixed_bytes;
 mod properties;
+mod releases;
 mod sockets;
 
 use std::pin::Pin;
