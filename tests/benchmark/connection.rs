@@ -1,26 +1,24 @@
-//! A blocking client that does as little as it can, so that the figures are the other side's.
+//! A client of agentsd that does as little as it can, so that the figures are the other side's.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io;
 use std::os::unix::net::UnixStream;
-use std::time::Instant;
 
 use agentsd_runtime::client::Endpoint;
 use agentsd_runtime::syscalls::Syscall;
-use agentsd_runtime::wire::limits::{DRIVER_FRAME, KIB};
+use agentsd_runtime::wire::limits::DRIVER_FRAME;
 use agentsd_runtime::wire::{ClientHello, Frame, PROTOCOL, Payload};
 use anyhow::{Result, bail, ensure};
 
-use crate::rounds::ROUND;
+use crate::caller::Caller;
+use crate::link::Link;
 
 pub struct Connection {
-    socket: BufReader<UnixStream>,
-    /// Frames wait here until a read would block, so a batch of them takes one write.
-    unsent: Vec<u8>,
-    body: Vec<u8>,
+    link: Link,
     last_id: u64,
 }
 
 /// A call with its arguments encoded ahead of time.
+#[derive(Clone)]
 pub struct Request {
     name: &'static str,
     args: Payload,
@@ -34,8 +32,7 @@ impl Request {
 
 impl Connection {
     pub fn over(socket: UnixStream) -> Self {
-        let socket = BufReader::with_capacity(64 * KIB, socket);
-        Self { socket, unsent: Vec::new(), body: Vec::new(), last_id: 0 }
+        Self { link: Link::over(socket), last_id: 0 }
     }
 
     pub fn to(Endpoint { socket, agent, token }: Endpoint) -> Result<Self> {
@@ -57,22 +54,27 @@ impl Connection {
         Ok(())
     }
 
-    /// One round with `in_flight` calls open at all times, and its calls a second.
-    pub fn saturate(&mut self, request: &Request, in_flight: u32) -> Result<f64> {
-        /// Calls between looks at the clock.
-        const STRIDE: u32 = 64;
+    /// Makes all these calls, many at a time.
+    pub fn call_all(&mut self, calls: impl IntoIterator<Item = impl Syscall>) -> Result<()> {
+        const IN_FLIGHT: usize = 256;
 
-        let (began, mut calls) = (Instant::now(), in_flight);
-        (0..in_flight).for_each(|_| self.queue(request));
-        while began.elapsed() < ROUND {
-            for _ in 0..STRIDE {
+        let mut open = 0;
+        for args in calls {
+            if open == IN_FLIGHT {
                 self.receive_ok()?;
-                self.queue(request);
             }
-            calls += STRIDE;
+            self.queue(&Request::new(args));
+            open = IN_FLIGHT.min(open + 1);
         }
-        (0..in_flight).try_for_each(|_| self.receive_ok().map(drop))?;
-        Ok(f64::from(calls) / began.elapsed().as_secs_f64())
+        (0..open).try_for_each(|_| self.receive_ok().map(drop))
+    }
+
+    pub fn repeating(self, request: Request) -> impl Caller + Send {
+        self.calling(move || request.clone())
+    }
+
+    pub fn calling(self, next: impl FnMut() -> Request + Send) -> impl Caller + Send {
+        Calling { connection: self, next }
     }
 
     pub fn queue(&mut self, request: &Request) {
@@ -81,30 +83,39 @@ impl Connection {
     }
 
     pub fn queue_frame(&mut self, frame: &Frame) {
-        frame.encode(&mut self.unsent);
+        frame.encode(self.link.unsent());
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.socket.get_mut().write_all(&self.unsent)?;
-        self.unsent.clear();
-        Ok(())
+        self.link.flush()
     }
 
     /// The kind and the id of the next frame.
     pub fn receive(&mut self) -> Result<(&str, u64)> {
-        if self.socket.buffer().is_empty() {
-            self.flush()?;
+        let length = u32::from_be_bytes(self.link.array()?);
+        Ok(Frame::heading(self.link.bytes(length.try_into()?)?)?)
+    }
+
+    pub fn receive_ok(&mut self) -> Result<u64> {
+        match self.receive()? {
+            ("ok", id) => Ok(id),
+            (_, id) => self.result().map(|_| id),
         }
-        let mut length = [0; 4];
-        self.socket.read_exact(&mut length)?;
-        self.body.resize(u32::from_be_bytes(length).try_into()?, 0);
-        self.socket.read_exact(&mut self.body)?;
-        Ok(Frame::heading(&self.body)?)
+    }
+
+    /// Reads a stream to its end, and decodes no item. Gives their number, and their frames' bytes.
+    pub fn skim_items(&mut self) -> Result<(usize, usize)> {
+        let (mut items, mut bytes) = (0, 0);
+        while self.receive()?.0 == "item" {
+            items += 1;
+            bytes += self.link.received().len();
+        }
+        self.result().map(|_| (items, bytes))
     }
 
     /// The result in the frame that came last.
     pub fn result(&self) -> Result<Payload> {
-        match Frame::decode(&self.body.clone().into(), DRIVER_FRAME)? {
+        match self.last_frame()? {
             Frame::Answer { result, .. } => Ok(result?),
             frame => bail!("expected an answer, and got {frame:?}"),
         }
@@ -112,16 +123,28 @@ impl Connection {
 
     /// The item in the frame that came last.
     pub fn item(&self) -> Result<Payload> {
-        match Frame::decode(&self.body.clone().into(), DRIVER_FRAME)? {
+        match self.last_frame()? {
             Frame::Item { value, .. } => Ok(value),
             frame => bail!("expected an item, and got {frame:?}"),
         }
     }
 
-    fn receive_ok(&mut self) -> Result<u64> {
-        match self.receive()? {
-            ("ok", id) => Ok(id),
-            (_, id) => self.result().map(|_| id),
-        }
+    fn last_frame(&self) -> Result<Frame> {
+        Ok(Frame::decode(&self.link.received().to_vec().into(), DRIVER_FRAME)?)
+    }
+}
+
+struct Calling<F> {
+    connection: Connection,
+    next: F,
+}
+
+impl<F: FnMut() -> Request> Caller for Calling<F> {
+    fn send(&mut self) {
+        self.connection.queue(&(self.next)());
+    }
+
+    fn receive(&mut self) -> Result<()> {
+        self.connection.receive_ok().map(drop)
     }
 }

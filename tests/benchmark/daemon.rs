@@ -1,18 +1,20 @@
 //! A daemon to measure, with default settings, in a home of its own.
 
 use std::fs::{self, File};
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
-use std::{env, thread};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use agentsd_runtime::home::Home;
 use agentsd_runtime::syscalls::{fs as files, memory, sys, timer};
 use agentsd_runtime::wire::OPERATOR;
-use anyhow::{Context, Result, bail};
+use agentsd_tests::process::{Signal, descendants};
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::connection::{Connection, Request};
-use crate::{host, rounds};
+use crate::host;
+use crate::programs::{self, Server};
 
 pub const AGENT: &str = "agent";
 pub const NEIGHBOUR: &str = "neighbour";
@@ -20,62 +22,59 @@ pub const NEIGHBOUR: &str = "neighbour";
 const CONFIGURATION: &str = "\
 agents:
   agent: {allow: [fs.*, hid.*, memory.*, proc.*, timer.*]}
-  neighbour: {allow: [fs.*]}
+  neighbour: {allow: [fs.*, timer.*]}
 ";
-const START: Duration = Duration::from_secs(30);
+const PROGRAM: &str = "agentsd";
 
 pub struct Daemon {
     pub home: Home,
-    process: Child,
-    _folder: TempDir,
+    server: Server,
 }
 
 impl Daemon {
     pub fn start() -> Result<Self> {
-        Self::start_from("AGENTSD_BIN")
+        Self::start_with(&[])
     }
 
-    /// `variable` holds the path of the program.
-    pub fn start_from(variable: &str) -> Result<Self> {
-        Self::start_with(variable, &[])
+    pub fn start_with(environment: &[(&str, &str)]) -> Result<Self> {
+        Self::start_from(&programs::named_by("AGENTSD_BIN")?, environment)
     }
 
-    /// On the X server that `display` names.
-    pub fn start_on(display: &str) -> Result<Self> {
-        Self::start_with("AGENTSD_BIN", &[("DISPLAY", display)])
-    }
-
-    fn start_with(variable: &str, environment: &[(&str, &str)]) -> Result<Self> {
-        let program = env::var_os(variable);
-        let program = program.with_context(|| format!("{variable} is not set; run tests/bench"))?;
+    pub fn start_from(program: &Path, environment: &[(&str, &str)]) -> Result<Self> {
         let folder = TempDir::new()?;
-        let (home, [copy, log]) =
-            (Home::under(&folder), ["agentsd", "log"].map(|name| folder.path().join(name)));
+        let (home, copy) = (Home::under(&folder), folder.path().join(PROGRAM));
         // A copy, so that no other process shares its pages and lowers its PSS.
-        fs::copy(&program, &copy).with_context(|| format!("cannot copy {}", program.display()))?;
+        fs::copy(program, &copy).with_context(|| format!("cannot copy {}", program.display()))?;
         // Or writing it back would compete with the first rounds.
         File::open(&copy)?.sync_all()?;
         fs::write(&home.config, CONFIGURATION)?;
 
-        let mut serve = Command::new(copy);
-        serve.arg("--home").arg(folder.path()).arg("serve").env_clear();
-        serve.envs(environment.iter().copied());
-        let process = serve.stdin(Stdio::null()).stderr(File::create(&log)?).spawn()?;
-        let mut daemon = Self { home, process, _folder: folder };
-        let has_time = rounds::lasting(START);
-        while daemon.connect(AGENT).is_err() {
-            if daemon.process.try_wait()?.is_some() || !has_time() {
-                bail!("the daemon did not start: {}", fs::read_to_string(log)?);
-            }
-            thread::sleep(Duration::from_millis(10));
-        }
-        let mut agent = daemon.connect(AGENT)?;
+        let mut serve = command_in(folder.path());
+        serve.arg("serve").env_clear().envs(environment.iter().copied()).stdin(Stdio::null());
+        let mut server = Server::start(folder, &mut serve)?;
+        let mut agent = server.until_ready(|| Connection::to(home.endpoint_of(AGENT)?))?;
+        let daemon = Self { home, server };
         daemon.probes()?.iter().try_for_each(|(_, probe)| agent.round_trip(probe))?;
         Ok(daemon)
     }
 
     pub fn connect(&self, agent: &str) -> Result<Connection> {
         Connection::to(self.home.endpoint_of(agent)?)
+    }
+
+    /// The command line, led to this daemon.
+    pub fn command(&self) -> Command {
+        command_in(self.folder())
+    }
+
+    /// What `--home` takes.
+    pub fn folder(&self) -> &Path {
+        self.server.folder()
+    }
+
+    pub fn reconfigure(&self, configuration: &str) -> Result<()> {
+        fs::write(&self.home.config, configuration)?;
+        self.connect(OPERATOR)?.call(sys::Reload {}).map(drop)
     }
 
     /// Puts a file into `agent`'s workspace, and gives the call that reads it.
@@ -85,12 +84,12 @@ impl Daemon {
         Ok(files::Read { path: name.into(), ..Default::default() })
     }
 
-    /// For each driver, a call by [`AGENT`] that takes it next to no work.
+    /// A call by [`AGENT`] that takes next to no work, for each driver that has files or a store.
     pub fn probes(&self) -> Result<[(&'static str, Request); 3]> {
         Ok([
             (files::FAMILY, Request::new(self.file_to_read(AGENT, 1)?)),
             (memory::FAMILY, Request::new(memory::List::default())),
-            (timer::FAMILY, Request::new(timer::Now::default())),
+            (timer::FAMILY, Request::new(timer::List {})),
         ])
     }
 
@@ -98,25 +97,50 @@ impl Daemon {
         Ok(self.connect(OPERATOR)?.call(sys::Status {})?.drivers)
     }
 
-    /// The sum of one field of `/proc/PID/file`, over the supervisor and all under it.
-    pub fn mebibytes(&self, file: &str, field: &str) -> Result<f64> {
-        let pids = agentsd_tests::process::descendants(self.process.id());
+    pub fn pid_of(&self, driver: &str) -> Result<u32> {
+        let status = self.drivers()?.into_iter().find(|status| status.name == driver);
+        status.and_then(|status| status.pid).with_context(|| format!("{driver} is not running"))
+    }
+
+    /// Kills `driver`, and gives the seconds until it has answered `probe` for `agent`.
+    pub fn time_restart(&self, driver: &str, agent: &str, probe: &Request) -> Result<f64> {
+        let (pid, mut agent, began) = (self.pid_of(driver)?, self.connect(agent)?, Instant::now());
+        programs::signal(pid, Signal::KILL)?;
+        agent.round_trip(probe)?;
+        Ok(began.elapsed().as_secs_f64())
+    }
+
+    /// The supervisor, and all under it.
+    pub fn pids(&self) -> Vec<u32> {
+        let supervisor = self.server.process.id();
+        [vec![supervisor], descendants(supervisor)].concat()
+    }
+
+    pub fn pss(&self) -> Result<f64> {
+        self.pids().into_iter().map(host::pss).sum()
+    }
+
+    /// The sum of each process's own peak, which errs on the high side.
+    pub fn peak_rss(&self) -> Result<f64> {
         // An init may be on its way out, and a spare keeper may or may not be there.
         let is_lasting = |pid: &u32| {
             let name = fs::read_to_string(format!("/proc/{pid}/comm"));
             name.is_ok_and(|name| !["agentsd-init", "agentsd-spare"].contains(&name.trim()))
         };
-        let pids = pids.into_iter().filter(is_lasting).chain([self.process.id()]);
-        pids.map(|pid| host::mebibytes(&format!("/proc/{pid}/{file}"), field)).sum()
+        self.pids().into_iter().filter(is_lasting).map(host::peak_rss).sum()
     }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        let stop = self.connect(OPERATOR).and_then(|mut operator| operator.call(sys::Shutdown {}));
-        if stop.is_err() {
-            let _ = self.process.kill();
+        if self.connect(OPERATOR).and_then(|mut operator| operator.call(sys::Shutdown {})).is_ok() {
+            let _ = self.server.process.wait();
         }
-        let _ = self.process.wait();
     }
+}
+
+fn command_in(folder: &Path) -> Command {
+    let mut command = Command::new(folder.join(PROGRAM));
+    command.arg("--home").arg(folder).env_remove("AGENTSD_TOKEN");
+    command
 }

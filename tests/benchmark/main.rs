@@ -1,38 +1,65 @@
-//! The benchmark. `tests/bench` builds what it needs and runs it.
+//! The benchmark. `tests/bench` installs the peers, builds what is needed and runs this.
 //!
 //! A machine's speed drifts, so whatever is compared is measured in alternating rounds, and each
-//! figure is the median of its rounds.
+//! figure is the median of its rounds. `docs/performance.md` has the method.
 
+mod caller;
 mod connection;
 mod daemon;
+mod desktop;
 mod host;
+mod language;
+mod link;
 mod measurements;
-mod relay;
+mod peers;
+mod programs;
+mod report;
 mod rounds;
-mod table;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
-use measurements::MEASUREMENTS;
+use anyhow::Result;
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use report::{Row, terminal};
+
+/// Measures agentsd beside its peers. Exits 1 if a target is missed, or a measurement fails.
+#[derive(Parser)]
+#[command(name = "tests/bench", bin_name = "tests/bench")]
+struct Options {
+    /// What to measure. Default: all but the slow ones, which are the last three
+    #[arg(value_parser = PossibleValuesParser::new(measurements::names()))]
+    names: Vec<String>,
+    /// Write these figures into docs/performance.md and its chart, and keep the others
+    #[arg(long)]
+    record: bool,
+    /// Be a process that a peer needs
+    #[arg(long, hide = true, num_args = 2, value_names = ["ROLE", "ARGUMENT"])]
+    play: Vec<String>,
+}
 
 fn main() -> Result<ExitCode> {
-    let names: Vec<String> = std::env::args().skip(1).collect();
-    if let Some(role) = names.first().and_then(|name| relay::role(name)) {
-        return role().map(|()| ExitCode::SUCCESS);
-    }
-    let all: Vec<_> = MEASUREMENTS.iter().map(|&(name, _)| name).collect();
-    if let Some(unknown) = names.iter().find(|name| !all.contains(&name.as_str())) {
-        return Err(anyhow!("there is no measurement `{unknown}`; there are: {}", all.join(", ")));
+    let Options { names, record, play } = Options::parse();
+    if let [role, argument] = &play[..] {
+        return peers::play(role, argument).map(|()| ExitCode::SUCCESS);
     }
 
-    println!("{}\n\n{}", host::describe(), table::heading());
-    let mut all_met = true;
-    for &(name, measure) in MEASUREMENTS {
-        if names.is_empty() || names.iter().any(|chosen| chosen == name) {
-            let rows = measure().with_context(|| format!("cannot measure {name}"))?;
-            all_met &= rows.iter().all(table::Row::is_met);
-            println!("{}", table::section(name, &rows));
+    let (mut out, host, mut all_met) = (io::stdout(), host::describe(), true);
+    writeln!(out, "{host}, load {}\n\n{}", host::load(), terminal::heading())?;
+    for (name, measure) in measurements::chosen(&names) {
+        match measure() {
+            Ok(rows) => {
+                all_met &= rows.iter().all(Row::is_met);
+                writeln!(out, "{}", terminal::section(name, &rows))?;
+                if record {
+                    report::record(name, &host, rows)?;
+                }
+            }
+            Err(cause) => {
+                all_met = false;
+                writeln!(out, "{}", terminal::failure(name, &cause))?;
+            }
         }
     }
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -26,6 +26,11 @@ pub fn repeat(trial: Trial<'_>) -> Result<f64> {
     alternate([trial]).map(|[median]| median)
 }
 
+pub fn time(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let began = Instant::now();
+    work().map(|()| began.elapsed().as_secs_f64())
+}
+
 /// Does `work` again and again, and gives the seconds that each took. Never empty.
 pub fn time_each(
     goes_on: impl Fn() -> bool,
@@ -33,9 +38,7 @@ pub fn time_each(
 ) -> Result<Vec<f64>> {
     let mut times = Vec::new();
     while times.is_empty() || goes_on() {
-        let began = Instant::now();
-        work()?;
-        times.push(began.elapsed().as_secs_f64());
+        times.push(time(&mut work)?);
     }
     Ok(times)
 }

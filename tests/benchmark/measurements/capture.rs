@@ -2,13 +2,16 @@
 
 use agentsd_runtime::syscalls::hid::Capture;
 use agentsd_runtime::wire::limits::MIB;
-use agentsd_tests::desktop::{Background, Screen, has};
-use agentsd_tests::{Site, until};
 use anyhow::{Result, ensure};
 
 use crate::daemon::{AGENT, Daemon};
-use crate::rounds::{self, median_time};
-use crate::table::{Row, Target, Unit};
+use crate::desktop;
+use crate::programs::{self, find, succeed};
+use crate::report::Bound::Below;
+use crate::report::{Row, Unit};
+use crate::rounds::{alternate, median_time};
+
+const PEER: &str = "ImageMagick";
 
 /// Two terminals full of text, and a picture that packs as badly as a photograph.
 const WINDOWS: [(&str, &str); 3] = [
@@ -18,11 +21,17 @@ const WINDOWS: [(&str, &str); 3] = [
 ];
 
 pub fn capture() -> Result<Vec<Row>> {
-    let programs = ["Xvfb", "xterm", "xwininfo", "display", "import"];
-    ensure!(has(&programs), "install xvfb, xterm, x11-utils and imagemagick");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (screen, _windows) = runtime.block_on(busy_screen());
-    let daemon = Daemon::start_on(&screen.display())?;
+    find("import", "imagemagick").and(find("xterm", "xterm")).and(find("xwininfo", "x11-utils"))?;
+    let screen = desktop::screen()?;
+    let _windows = WINDOWS.map(|(_, command)| screen.spawn(command));
+    for (title, _) in WINDOWS {
+        programs::until(|| {
+            let facts = succeed(&mut screen.command(&format!("xwininfo -name {title}")))?;
+            ensure!(String::from_utf8(facts)?.contains("IsViewable"), "{title} did not open");
+            Ok(())
+        })?;
+    }
+    let daemon = Daemon::start_with(&[("DISPLAY", &screen.display())])?;
     let mut agent = daemon.connect(AGENT)?;
 
     let (mut our_bytes, mut their_bytes) = (0, 0);
@@ -33,30 +42,14 @@ pub fn capture() -> Result<Vec<Row>> {
         Ok(())
     };
     let mut theirs = || {
-        let output = screen.command("import -silent -window root png:-").output()?;
-        ensure!(output.status.success(), "import failed");
-        their_bytes = output.stdout.len();
+        their_bytes = succeed(&mut screen.command("import -silent -window root png:-"))?.len();
         Ok(())
     };
-    let [ours, theirs] =
-        rounds::alternate([&mut || median_time(&mut ours), &mut || median_time(&mut theirs)])?;
-    let size = |what, bytes: usize| Row::new(what, bytes as f64 / MIB as f64, Unit::Mebibytes);
+    let times = alternate([&mut || median_time(&mut ours), &mut || median_time(&mut theirs)])?;
+    let sizes = [our_bytes, their_bytes].map(|bytes| bytes as f64 / MIB as f64);
     Ok(vec![
-        Row::new("hid.capture of 1280×800 as PNG, median", ours, Unit::Seconds),
-        Row::new("import -window root png:-", theirs, Unit::Seconds),
-        Row::new("ratio", ours / theirs, Unit::Times).with_target(Target::Below(1.0)),
-        size("the PNG of hid.capture", our_bytes),
-        size("the PNG of import", their_bytes),
+        Row::beside(PEER, "`hid.capture` of 1280×800 as PNG", times, Unit::Seconds)
+            .ratio_must_be(Below(1.0)),
+        Row::beside(PEER, "The size of that PNG", sizes, Unit::Mebibytes),
     ])
-}
-
-async fn busy_screen() -> (Screen, [Background; 3]) {
-    let screen = Screen::start(&Site::empty()).await;
-    let windows = WINDOWS.map(|(_, command)| screen.spawn(command));
-    for (title, _) in WINDOWS {
-        let look = format!("xwininfo -name {title}");
-        until("a window to open", async || screen.run(&look).await.stdout.contains("IsViewable"))
-            .await;
-    }
-    (screen, windows)
 }

@@ -1,43 +1,42 @@
 //! What a confined command costs: its start, and its output.
 
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use agentsd_runtime::syscalls::proc;
 use agentsd_runtime::wire::limits::MIB;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::connection::{Connection, Request};
 use crate::daemon::{AGENT, Daemon};
-use crate::rounds::{self, median_time};
-use crate::table::{Row, Target, Unit};
+use crate::programs::find;
+use crate::report::Bound::AtMost;
+use crate::report::{Row, TENTH, Unit};
+use crate::rounds::{self, alternate, median_time};
 
 /// The least that gives `/bin/true` a root, `/proc` and `/dev`. It has neither Landlock nor seccomp.
 const BUBBLEWRAP: &str = "--unshare-all --ro-bind / / --proc /proc --dev /dev /bin/true";
-const OUTPUTS: [u64; 2] = [200_000_000, 2_000_000_000];
+const OUTPUT_BYTES: u64 = 2_000_000_000;
 
 pub fn start() -> Result<Vec<Row>> {
+    let mut bwrap = Command::new(find("bwrap", "bubblewrap")?);
+    bwrap.args(BUBBLEWRAP.split(' ')).stdin(Stdio::null());
     let daemon = Daemon::start()?;
     let mut agent = daemon.connect(AGENT)?;
     let mut ours = || run_true(&mut agent);
-    let first = rounds::repeat(&mut || {
-        let daemon = Daemon::start()?;
-        let (mut agent, began) = (daemon.connect(AGENT)?, Instant::now());
-        run_true(&mut agent).map(|()| began.elapsed().as_secs_f64())
-    })?;
-    let theirs = || {
-        let status =
-            Command::new("bwrap").args(BUBBLEWRAP.split(' ')).stdin(Stdio::null()).status();
-        ensure!(status.context("cannot run bwrap; install bubblewrap")?.success(), "bwrap failed");
+    let mut theirs = || {
+        ensure!(bwrap.status()?.success(), "bwrap failed");
         Ok(())
     };
-    let [ours, theirs] =
-        rounds::alternate([&mut || median_time(&mut ours), &mut || median_time(theirs)])?;
+    let times = alternate([&mut || median_time(&mut ours), &mut || median_time(&mut theirs)])?;
+    let first = rounds::repeat(&mut || {
+        let daemon = Daemon::start()?;
+        let mut agent = daemon.connect(AGENT)?;
+        rounds::time(|| run_true(&mut agent))
+    })?;
     Ok(vec![
-        Row::new("proc.spawn of /bin/true and proc.wait, median", ours, Unit::Seconds),
-        Row::new("bwrap --unshare-all", theirs, Unit::Seconds),
-        Row::new("ratio", ours / theirs, Unit::Times).with_target(Target::AtMost(1.0)),
-        Row::new("a daemon's first command, with no keeper ready", first, Unit::Seconds),
+        Row::beside("bubblewrap", "A confined `/bin/true`, start to end", times, Unit::Seconds)
+            .ratio_must_be(AtMost(1.0)),
+        Row::new("A daemon's first command", first, Unit::Seconds),
     ])
 }
 
@@ -48,26 +47,18 @@ fn run_true(agent: &mut Connection) -> Result<()> {
 }
 
 pub fn output() -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    let mut peaks = Vec::new();
-    for bytes in OUTPUTS {
+    let time_and_peak = |bytes| -> Result<_> {
         let daemon = Daemon::start()?;
-        let began = Instant::now();
-        read_all(&mut daemon.connect(AGENT)?, bytes)?;
-        let (took, size) = (began.elapsed().as_secs_f64(), bytes / 1_000_000);
+        let took = rounds::time(|| read_all(&mut daemon.connect(AGENT)?, bytes))?;
         // The keeper is still there, and holds the end of the output.
-        let peak = daemon.mebibytes("status", "VmHWM")?;
-        rows.push(Row::new(
-            format!("{size} MB through proc.stdout, lossless"),
-            took,
-            Unit::Seconds,
-        ));
-        rows.push(Row::new("peak RSS of supervisor, drivers and keeper", peak, Unit::Mebibytes));
-        peaks.push(peak);
-    }
-    let growth = Row::new("peak RSS at ten times the output", peaks[1] / peaks[0], Unit::Times);
-    rows.push(growth.with_target(Target::AtMost(1.1)));
-    Ok(rows)
+        Ok((took, daemon.peak_rss()?))
+    };
+    let (whole, tenth) = (time_and_peak(OUTPUT_BYTES)?, time_and_peak(OUTPUT_BYTES / 10)?);
+    Ok(vec![
+        Row::beside(TENTH, "2 GB through `proc.stdout`", [whole.0, tenth.0], Unit::Seconds),
+        Row::beside(TENTH, "Peak RSS of all processes", [whole.1, tenth.1], Unit::Mebibytes)
+            .ratio_must_be(AtMost(1.1)),
+    ])
 }
 
 fn read_all(agent: &mut Connection, bytes: u64) -> Result<()> {

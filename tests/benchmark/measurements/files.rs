@@ -1,58 +1,80 @@
-//! How fast trees are searched, and what ten times the files cost.
+//! How fast files are streamed and trees are searched, and what ten times the files cost.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 use std::{fs, io};
 
-use agentsd_runtime::syscalls::fs::{FAMILY, Glob, Grep};
-use agentsd_runtime::syscalls::sys;
-use agentsd_runtime::wire::OPERATOR;
-use anyhow::{Context, Result, ensure};
+use agentsd_runtime::syscalls::fs::{FAMILY, Glob, Grep, Read};
+use anyhow::{Result, ensure};
 
 use crate::connection::{Connection, Request};
 use crate::daemon::{AGENT, Daemon};
 use crate::host;
-use crate::rounds::{self, median_time};
-use crate::table::{Row, Target, Unit};
+use crate::peers::relay;
+use crate::programs::{find, succeed};
+use crate::report::Bound::{AtLeast, AtMost, Below};
+use crate::report::{Bound, Row, TENTH, Unit};
+use crate::rounds::{self, alternate, median_time};
+
+const LARGE_FILE: usize = 2048 * relay::CHUNK;
 
 const HEADERS: &str = "/usr/include";
 
 /// One is on a handful of lines, and the other on thousands.
 const PATTERNS: [&str; 2] = ["pthread_mutex_timedlock", r"typedef\s+struct"];
 
-const SIZES: [usize; 2] = [100_000, 1_000_000];
+const SIZES: [usize; 2] = [1_000_000, 100_000];
 
 /// Ten times the files, and sorting them takes a little more than ten times as long.
-const GROWTH: Target = Target::AtMost(12.0);
+const GROWTH: Bound = AtMost(12.0);
+
+pub fn stream() -> Result<Vec<Row>> {
+    let daemon = Daemon::start()?;
+    let read = Read { stream: Some(true), ..daemon.file_to_read(AGENT, LARGE_FILE)? };
+    let file = daemon.home.workspaces.join(AGENT).join(&*read.path);
+    fs::File::open(&file)?.sync_all()?;
+    let (mut agent, mut relay) = (daemon.connect(AGENT)?, relay::streaming(&file)?);
+
+    let rate = |connection: &mut Connection| {
+        let took = rounds::time(|| {
+            let (_, bytes) = connection.skim_items()?;
+            ensure!(bytes > LARGE_FILE, "{bytes} bytes came, of {LARGE_FILE}");
+            Ok(())
+        });
+        took.map(|seconds| LARGE_FILE as f64 / seconds)
+    };
+    let mut ours = || {
+        agent.queue(&Request::new(read.clone()));
+        rate(&mut agent)
+    };
+    let rates = alternate([&mut ours, &mut || rate(&mut relay)])?;
+    let what = format!("A file of {} MB, streamed", LARGE_FILE / 1_000_000);
+    Ok(vec![
+        Row::beside(relay::NAME, what, rates, Unit::BytesPerSecond).ratio_must_be(AtLeast(0.4)),
+    ])
+}
 
 pub fn grep() -> Result<Vec<Row>> {
-    let daemon = daemon_reading(HEADERS.as_ref())?;
+    let (rg, daemon) = (find("rg", "ripgrep")?, daemon_reading(HEADERS.as_ref())?);
     let (mut agent, mut rows) = (daemon.connect(AGENT)?, Vec::new());
     for pattern in PATTERNS {
         let grep =
             Request::new(Grep { path: HEADERS.into(), pattern: pattern.into(), ..Grep::default() });
-        let (lines, theirs) = (count_items(&mut agent, &grep)?, ripgrep(pattern)?);
+        let (lines, theirs) = (count_items(&mut agent, &grep)?, ripgrep(&rg, pattern)?);
         ensure!(lines == theirs, "for {pattern}, fs.grep found {lines} lines and ripgrep {theirs}");
-        let [ours, theirs] = rounds::alternate([
+        let times = alternate([
             &mut || median_time(|| count_items(&mut agent, &grep).map(drop)),
-            &mut || median_time(|| ripgrep(pattern).map(drop)),
+            &mut || median_time(|| ripgrep(&rg, pattern).map(drop)),
         ])?;
-        rows.extend([
-            Row::new(format!("fs.grep of {HEADERS}, {lines} lines found"), ours, Unit::Seconds),
-            Row::new("ripgrep, unsorted", theirs, Unit::Seconds),
-            Row::new("ratio", ours / theirs, Unit::Times).with_target(Target::AtMost(1.3)),
-        ]);
+        let what = format!("`fs.grep` of `{HEADERS}`, {lines} lines found");
+        rows.push(Row::beside("ripgrep", what, times, Unit::Seconds).ratio_must_be(AtMost(1.3)));
     }
     Ok(rows)
 }
 
 pub fn walks() -> Result<Vec<Row>> {
-    Ok([walks_in("1,000 a folder", 1000)?, walks_in("all in one folder", usize::MAX)?]
-        .into_iter()
-        .flatten()
-        .collect())
+    let shapes = [walks_in("1,000 a folder", 1000)?, walks_in("in one folder", usize::MAX)?];
+    Ok(shapes.into_iter().flatten().collect())
 }
 
 fn walks_in(shape: &str, per_folder: usize) -> Result<Vec<Row>> {
@@ -75,20 +97,20 @@ fn walks_in(shape: &str, per_folder: usize) -> Result<Vec<Row>> {
         // A daemon for each size, so that each has a peak of its own.
         let daemons = [daemon_reading(scratch.path())?, daemon_reading(scratch.path())?];
         let time = |size: usize| {
-            let (mut agent, began) = (daemons[size].connect(AGENT)?, Instant::now());
-            let found = count_items(&mut agent, &requests[size])?;
-            ensure!(found == SIZES[size] / 10, "{call} found {found} of {} files", SIZES[size]);
-            Ok(began.elapsed().as_secs_f64())
+            let mut agent = daemons[size].connect(AGENT)?;
+            rounds::time(|| {
+                let (found, files) = (count_items(&mut agent, &requests[size])?, SIZES[size]);
+                ensure!(found == files / 10, "{call} found {found} of {files} files");
+                Ok(())
+            })
         };
-        let [small, large] = rounds::alternate([&mut || time(0), &mut || time(1)])?;
-        let peak =
-            Row::new("the driver's peak RSS at 1,000,000", peak_of(&daemons[1])?, Unit::Mebibytes);
+        let times = alternate([&mut || time(0), &mut || time(1)])?;
+        let peak = |size: usize| host::peak_rss(daemons[size].pid_of(FAMILY)?);
+        let what = format!("`{call}` of a million files, {shape}");
         rows.extend([
-            Row::new(format!("{call} of 100,000 files, {shape}"), small, Unit::Seconds),
-            Row::new("of 1,000,000", large, Unit::Seconds),
-            Row::new("ratio", large / small, Unit::Times).with_target(GROWTH),
-            Row::new("the driver's peak RSS at 100,000", peak_of(&daemons[0])?, Unit::Mebibytes),
-            peak.with_target(Target::Below(2.0 * peak_of(&daemons[0])?)),
+            Row::beside(TENTH, what, times, Unit::Seconds).ratio_must_be(GROWTH),
+            Row::beside(TENTH, "Peak RSS of the fs driver", [peak(0)?, peak(1)?], Unit::Mebibytes)
+                .ratio_must_be(Below(2.0)),
         ]);
     }
     Ok(rows)
@@ -113,35 +135,17 @@ fn plant(top: &Path, files: usize, per_folder: usize) -> io::Result<()> {
 fn daemon_reading(folder: &Path) -> Result<Daemon> {
     let daemon = Daemon::start()?;
     let grant = format!("{{allow: [fs.*], read: [{}]}}", serde_json::to_string(folder)?);
-    fs::write(&daemon.home.config, format!("agents: {{{AGENT}: {grant}}}"))?;
-    daemon.connect(OPERATOR)?.call(sys::Reload {})?;
-    Ok(daemon)
-}
-
-fn peak_of(daemon: &Daemon) -> Result<f64> {
-    let driver = daemon.drivers()?.into_iter().find(|driver| driver.name == FAMILY);
-    let pid = driver.and_then(|driver| driver.pid).context("the fs driver is not running")?;
-    host::mebibytes(&format!("/proc/{pid}/status"), "VmHWM")
+    daemon.reconfigure(&format!("agents: {{{AGENT}: {grant}}}")).map(|()| daemon)
 }
 
 fn count_items(agent: &mut Connection, request: &Request) -> Result<usize> {
     agent.queue(request);
-    let mut items = 0;
-    while agent.receive()?.0 == "item" {
-        items += 1;
-    }
-    agent.result().map(|_| items)
+    Ok(agent.skim_items()?.0)
 }
 
 /// The same files and the same fields, through a pipe. It keeps all its threads, and so does not sort.
-fn ripgrep(pattern: &str) -> Result<usize> {
-    let mut command = Command::new("rg");
-    command
-        .args(["--no-config", "--hidden", "--line-number", pattern, HEADERS])
-        .stdout(Stdio::piped());
-    let mut child = command.spawn().context("cannot run rg; install ripgrep")?;
-    let mut output = Vec::new();
-    child.stdout.take().context("no pipe")?.read_to_end(&mut output)?;
-    ensure!(child.wait()?.success(), "rg found no {pattern} in {HEADERS}; install libc6-dev");
+fn ripgrep(program: &Path, pattern: &str) -> Result<usize> {
+    let options = ["--no-config", "--hidden", "--line-number", pattern, HEADERS];
+    let output = succeed(Command::new(program).args(options))?;
     Ok(output.iter().filter(|&&byte| byte == b'\n').count())
 }

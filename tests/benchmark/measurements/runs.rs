@@ -1,14 +1,17 @@
 //! What `agentsd run` adds to a program, beside the `srt` of `@anthropic-ai/sandbox-runtime`.
 
-use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::daemon::Daemon;
-use crate::rounds::{self, median_time};
-use crate::table::{Row, Target, Unit};
+use crate::programs::{self, find, succeed};
+use crate::report::Bound::AtLeast;
+use crate::report::{Row, Unit};
+use crate::rounds::{self, alternate, median_time};
 
 const PROFILE: &str = "\
 kgent: {schema_version: 1}
@@ -22,39 +25,29 @@ const SETTINGS: &str = r#"{
 }"#;
 
 pub fn start() -> Result<Vec<Row>> {
+    find("bwrap", "bubblewrap").and(find("socat", "socat")).and(find("rg", "ripgrep"))?;
+    let mut srt = Command::new(find("srt", "npm, and run tests/bench")?);
     let (daemon, folder) = (Daemon::start()?, TempDir::new()?);
     fs::write(folder.path().join("kgent.yaml"), PROFILE)?;
     fs::write(folder.path().join("srt.json"), SETTINGS)?;
-    let agentsd = env::var_os("AGENTSD_BIN").context("AGENTSD_BIN is not set; run tests/bench")?;
-    let srt = env::var_os("SRT_BIN").unwrap_or_else(|| "srt".into());
+    srt.args(["--settings", "srt.json", "/bin/true"]).current_dir(&folder);
 
-    let succeed = |command: &mut Command, cure: &str| {
-        let ended = command.current_dir(&folder).stdin(Stdio::null()).output();
-        let ended = ended.with_context(|| format!("cannot run {command:?}; {cure}"))?;
-        ensure!(ended.status.success(), "{command:?}: {}", String::from_utf8_lossy(&ended.stderr));
-        Ok(())
+    let program = programs::named_by("AGENTSD_BIN")?;
+    let agentsd = |home: &Path, words: &[&str]| {
+        let mut command = Command::new(&program);
+        succeed(command.arg("--home").arg(home).args(words).current_dir(&folder)).map(drop)
     };
-    let ours = |home: &std::path::Path| {
-        let mut command = Command::new(&agentsd);
-        command.arg("--home").arg(home).args(["run", "--prompt", "Nothing", "--", "/bin/true"]);
-        succeed(&mut command, "run tests/bench")
-    };
-    let theirs = || {
-        let cure = "install socat and ripgrep, and `npm install -g @anthropic-ai/sandbox-runtime`";
-        succeed(Command::new(&srt).args(["--settings", "srt.json", "/bin/true"]), cure)
-    };
-    let home = daemon.home.state.parent().context("the daemon has no home")?;
-    let [warm, theirs] =
-        rounds::alternate([&mut || median_time(|| ours(home)), &mut || median_time(theirs)])?;
+    let run = |home: &Path| agentsd(home, &["run", "--prompt", "Nothing", "--", "/bin/true"]);
+    let mut ours = || median_time(|| run(daemon.folder()));
+    let times = alternate([&mut ours, &mut || median_time(|| succeed(&mut srt).map(drop))])?;
     let cold = rounds::repeat(&mut || {
-        let (home, began) = (TempDir::new()?, std::time::Instant::now());
-        let took = ours(home.path()).map(|()| began.elapsed().as_secs_f64());
-        succeed(Command::new(&agentsd).arg("--home").arg(home.path()).arg("stop"), "").and(took)
+        let home = TempDir::new()?;
+        let took = rounds::time(|| run(home.path()));
+        agentsd(home.path(), &["stop"]).and(took)
     })?;
     Ok(vec![
-        Row::new("agentsd run around /bin/true, median", warm, Unit::Seconds),
-        Row::new("srt", theirs, Unit::Seconds),
-        Row::new("times faster", theirs / warm, Unit::Times).with_target(Target::AtLeast(10.0)),
-        Row::new("a run that must start the daemon, in a new home", cold, Unit::Seconds),
+        Row::beside("srt", "`agentsd run` around `/bin/true`", times, Unit::Seconds)
+            .speedup_must_be(AtLeast(10.0)),
+        Row::new("The same when it must start the daemon", cold, Unit::Seconds),
     ])
 }
