@@ -2,6 +2,7 @@
 //! the tests: each boots one of its own.
 
 pub mod machine;
+mod package;
 
 use agentsd_tests::{Running, Site, mentions, programs, until};
 use machine::Machine;

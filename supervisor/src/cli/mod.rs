@@ -11,6 +11,8 @@ pub mod failure;
 pub mod human;
 pub mod interrupt;
 pub mod json;
+#[cfg(test)]
+mod manual;
 pub mod occasion;
 pub mod output;
 pub mod progress;

@@ -1,4 +1,4 @@
-//! The AppArmor profile. The file in `supervisor/apparmor` is whole, so a package can ship it as it is.
+//! The AppArmor profile. The package ships the file in `supervisor/apparmor` as it is.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;

@@ -14,11 +14,7 @@ use crate::cli::failure::{Failure, Outcome};
 use crate::config;
 
 const SERVICE_USER: &str = "agentsd";
-
-const ENVIRONMENT: &str = "\
-# Variables for agentsd and its drivers, such as secrets: NAME=value, one a line.
-# They are read when the service starts, and not at a reload.
-";
+const ENVIRONMENT: &str = include_str!("../../../../systemd/environment");
 
 pub fn run(manager: &Manager, home: &Home) -> Outcome {
     let program = Program::for_service(manager.scope)?;
@@ -51,6 +47,12 @@ pub fn run(manager: &Manager, home: &Home) -> Outcome {
 
 /// All that can be known to fail, before anything is changed.
 fn check_the_way_is_clear(manager: &Manager, home: &Home) -> Outcome {
+    if manager.has_packaged_units() {
+        return Err(Failure::failed(
+            "the package agentsd has installed the system service already; start it with \
+             `systemctl enable --now agentsd`, or remove the package first",
+        ));
+    }
     for unit in [SOCKET, SERVICE] {
         files::has_our_unit(&manager.unit_file(unit))?;
     }

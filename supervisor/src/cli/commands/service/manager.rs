@@ -7,7 +7,8 @@ use super::Scope;
 use super::units::SERVICE;
 use crate::cli::failure::{Exit, Failure, Outcome};
 
-const SERVICE_USER: &str = include_str!("../../../../systemd/sysusers.conf");
+const SYSUSERS_LINE: &str = include_str!("../../../../systemd/sysusers.conf");
+const PACKAGED_UNITS: &str = "/usr/lib/systemd/system";
 
 pub struct Manager {
     pub scope: Scope,
@@ -42,6 +43,11 @@ impl Manager {
         self.configuration.join(folder).join(unit)
     }
 
+    /// Units of ours would hide a package's, and with them each of its upgrades.
+    pub fn has_packaged_units(&self) -> bool {
+        self.scope == Scope::System && Path::new(PACKAGED_UNITS).join(SERVICE).exists()
+    }
+
     pub fn environment_file(&self) -> PathBuf {
         self.configuration.join("agentsd/environment")
     }
@@ -65,7 +71,7 @@ impl Manager {
 
     /// Makes the service's user and group, unless they exist.
     pub fn add_service_user(&self) -> Outcome {
-        run("systemd-sysusers", &["--inline", SERVICE_USER.trim()]).map(drop)
+        run("systemd-sysusers", &["--inline", SYSUSERS_LINE.trim()]).map(drop)
     }
 
     /// `tool` as a person would type it for this manager.

@@ -54,8 +54,7 @@ pub fn run(Args { action, user }: Args, context: &Context) -> Outcome {
             output::print_bytes(units::service(scope, &program.path, &home()?).as_bytes())
         }
         Action::Apparmor => {
-            let own = program::Program::for_service(Scope::User)?;
-            output::print_bytes(apparmor::profile(&own.path).as_bytes())
+            output::print_bytes(apparmor::profile(&program::own_path()?).as_bytes())
         }
     }
 }

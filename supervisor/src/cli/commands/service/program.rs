@@ -18,8 +18,7 @@ pub struct Program {
 
 impl Program {
     pub fn for_service(scope: Scope) -> Outcome<Self> {
-        let own = std::env::current_exe();
-        let own = own.map_err(|cause| Failure::io("cannot find this program on disk", &cause))?;
+        let own = own_path()?;
         if scope == Scope::User || own == Path::new(FOR_EVERYONE) || is_public(&own) {
             return Ok(Self { path: own, original: None });
         }
@@ -31,6 +30,10 @@ impl Program {
         let identity = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
         identity(format!("/proc/{pid}/exe").as_ref()) == identity(&self.path)
     }
+}
+
+pub fn own_path() -> Outcome<PathBuf> {
+    std::env::current_exe().map_err(|cause| Failure::io("cannot find this program on disk", &cause))
 }
 
 /// Whether anyone may run it, and only root change it: it will hold the service's secrets.

@@ -16,6 +16,12 @@ pub fn run(manager: &Manager, home: &Home) -> Outcome {
             installed.push(unit);
         }
     }
+    if installed.is_empty() && manager.has_packaged_units() {
+        return Err(Failure::failed(
+            "the system service belongs to the package agentsd; remove that, or turn the service \
+             off with `systemctl disable --now agentsd.socket agentsd`",
+        ));
+    }
     if installed.is_empty() {
         return say(&format!(
             "nothing to do: there is no {}",
@@ -40,8 +46,11 @@ pub fn run(manager: &Manager, home: &Home) -> Outcome {
         [&home.config, &home.state].map(|place| place.parent().unwrap_or(place).display());
     say(&format!("kept the configuration in {configuration}"))?;
     say(&format!("kept the state and the workspaces in {state}"))?;
-    match manager.scope {
-        Scope::System => say("kept the program, and the user agentsd, who owns the state"),
-        Scope::User => Ok(()),
+    if manager.scope == Scope::System {
+        say("kept the program, and the user agentsd, who owns the state")?;
     }
+    if manager.has_packaged_units() {
+        say("the package's units apply now; `dpkg-reconfigure agentsd` starts them")?;
+    }
+    Ok(())
 }

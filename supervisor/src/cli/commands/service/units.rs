@@ -1,7 +1,7 @@
 //! The text of the units.
 //!
-//! The files in `supervisor/systemd` are whole units for a program at [`PACKAGED`], so a package can
-//! ship them as they are. Here they get the program's real path, and the installer's environment.
+//! The files in `supervisor/systemd` are whole units for a program at [`PACKAGED`], and the package
+//! ships the system's. Here they get the program's real path, and the installer's environment.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

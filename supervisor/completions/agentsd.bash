@@ -1,0 +1,2 @@
+# The program prints its own completions.
+eval "$(agentsd completions bash)"

@@ -1,0 +1,2 @@
+# The program prints its own completions.
+agentsd completions fish | source
