@@ -12,6 +12,8 @@ const CHOSEN: &str = "AGENTSD_TESTS_DEB";
 const MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../supervisor/Cargo.toml");
 const EDITED: &str = "agents: {mine: {allow: [memory.*, timer.*]}}";
 const PROFILE: &str = "/etc/apparmor.d/agentsd";
+/// The least that dpkg takes for a package, beside its name.
+const FIELDS: &str = "Version: 1\nArchitecture: all\nMaintainer: a\nDescription: a\n";
 
 /// One test, since making the package is most of the cost.
 #[tokio::test]
@@ -19,7 +21,8 @@ async fn it_installs_upgrades_and_is_removed_with_the_data_kept() {
     let Some(machine) = machine_with_package().await else { return };
     // With the host's packages and their triggers, each run of dpkg takes seconds.
     machine.sh("mount -t tmpfs empty /var/lib/dpkg").await.ok();
-    machine.write("/etc/dpkg/dpkg.cfg.d/test", "force-depends\n");
+    let base = format!("Package: base\nStatus: install ok installed\n{FIELDS}");
+    machine.write("/var/lib/dpkg/status", base + "Provides: libc6 (= 99), systemd\n");
     installs(&machine).await;
     adds_its_profile_once_apparmor_can_read_it(&machine).await;
     upgrades(&machine).await;
@@ -63,8 +66,7 @@ async fn installs(machine: &Machine) {
 
 async fn adds_its_profile_once_apparmor_can_read_it(machine: &Machine) {
     assert_eq!(machine.read(PROFILE), "");
-    let control = "Package: abi\nVersion: 4\nArchitecture: all\nMaintainer: a\nDescription: a\n";
-    machine.write("/root/abi/DEBIAN/control", control);
+    machine.write("/root/abi/DEBIAN/control", format!("Package: abi\n{FIELDS}"));
     machine.write("/root/abi/etc/apparmor.d/abi/4.0", "");
     machine.sh("cd; dpkg-deb --build abi; dpkg -i abi.deb").await.ok();
     let included = machine.read(machine.read(PROFILE).split('"').nth(1).unwrap());
