@@ -88,43 +88,59 @@ async fn each_fault_of_a_plugin_fails_its_own_check() {
     }
 }
 
+/// A run of the suite is the cost, so faults that spoil different checks share one.
 #[tokio::test]
 async fn each_broken_promise_of_a_built_in_driver_fails_its_own_check() {
     let Some(python) = python() else { return };
     let forgets_keys = "if context.get('attempt', 1) > 1: context['key'] += '-new'";
     let starts_afresh = "if 'driver.start' in frame: frame[3]['state_dir'] = __import__('tempfile').mkdtemp(dir='.')";
     let widens = "if 'grant' in context: context['grant'].update(read=['/'], scopes=['team'])";
-    for (name, checks, cause, fault) in [
-        ("memory", &["repeat"][..], "twice", forgets_keys),
-        ("timer", &["repeat"], "twice", forgets_keys),
-        ("fs", &["grants"], "outside the grant", widens),
-        ("memory", &["grants"], "outside the grant", widens),
-        ("timer", &["table"], "timer.ack", "if frame[0] == 'hello': frame[2]['calls'].pop()"),
-        ("timer", &["credit"], "credit for only 2", "context.update(window=3)"),
+    let lacks_a_call = "if frame[0] == 'hello': frame[2]['calls'].pop()";
+    let overruns = "context.update(window=3)";
+    let never_moves =
+        "if frame[0] == 'err' and frame[2]['code'] == 'moved': frame[2]['code'] = 'io'";
+    let ignores_cancel = "if frame[0] == 'cancel': frame[1] = 998";
+    let ignores_cursor = "context.pop('cursor', None)";
+    for (name, faults, failures) in [
         (
-            "fs",
-            &["stream cancel"],
-            "did not answer fs.read",
-            "if frame[0] == 'cancel': frame[1] = 998",
+            "memory",
+            &[widens, forgets_keys][..],
+            &[("grants", "outside the grant"), ("repeat", "twice")][..],
         ),
-        ("memory", &["durability", "repeat"], "after SIGKILL", starts_afresh),
-        (
-            "fs",
-            &["walks", "watch", "cursor", "moved"],
-            "an item twice",
-            "context.pop('cursor', None)",
-        ),
+        ("memory", &[starts_afresh], &[("durability", "after SIGKILL"), ("repeat", "a repeated")]),
         (
             "timer",
-            &["moved"],
-            "not in `moved`",
-            "if frame[0] == 'err' and frame[2]['code'] == 'moved': frame[2]['code'] = 'io'",
+            &[lacks_a_call, forgets_keys, overruns, never_moves],
+            &[
+                ("table", "timer.ack"),
+                ("repeat", "twice"),
+                ("credit", "credit for only 2"),
+                ("moved", "not in `moved`"),
+            ],
+        ),
+        (
+            "fs",
+            &[ignores_cursor, widens, ignores_cancel],
+            &[
+                ("walks", "each visible file once"),
+                ("watch", "did not begin with `rescan`"),
+                ("grants", "outside the grant"),
+                ("stream cancel", "did not answer fs.read"),
+                ("cursor", "an item twice"),
+                ("moved", "an item twice"),
+            ],
         ),
     ] {
         let site = Site::empty();
         site.write("meddler.py", MEDDLER);
-        let command = format!("{python} meddler.py \"{fault}\" $AGENTSD driver run {name}");
-        fails_only(checks, cause, site.run(&format!("driver check {name} -- {command}")).await);
+        let faults = faults.join("\n");
+        let command = format!("{python} meddler.py \"{faults}\" $AGENTSD driver run {name}");
+        let ran = site.run(&format!("driver check {name} -- {command}")).await;
+        let failed = ran.stdout.lines().filter(|line| line.starts_with("FAIL "));
+        for (line, (check, cause)) in failed.zip(failures) {
+            mentions(line, &[check, cause]);
+        }
+        fails_only(&Vec::from_iter(failures.iter().map(|it| it.0)), "does not conform", ran);
     }
 }
 

@@ -23,10 +23,16 @@ async fn run(site: &Site, options: &str) -> Ran {
     ran
 }
 
-/// A long drill that has dealt a fault, and all the processes under it.
-async fn under_way(site: &Site) -> (Running, Vec<u32>) {
-    let mut running = Running::spawn(drill(site, "--seconds 600"));
+/// A long drill that has dealt a fault.
+async fn past_a_fault(site: &Site, options: &str) -> Running {
+    let mut running = Running::spawn(drill(site, &format!("--seconds 600 {options}")));
     while !running.line().await.contains("Lost so far") {}
+    running
+}
+
+/// The same, and all the processes under it.
+async fn under_way(site: &Site) -> (Running, Vec<u32>) {
+    let running = past_a_fault(site, "").await;
     let family = process::descendants(running.pid());
     assert!(family.iter().any(|&pid| process::command_line(pid).ends_with(" keeper")));
     (running, family)
@@ -36,18 +42,16 @@ fn is_tidy(site: &Site) -> bool {
     fs::read_dir(site.path("tmp")).unwrap().next().is_none()
 }
 
-/// The calls lost and run twice with a faulty memory driver.
-async fn harm_done_by(fault: &str) -> (u64, u64) {
+/// The option for a memory driver with this fault.
+fn faulty(fault: &str) -> String {
     let program = programs::built("agentsd-faulty-memory");
-    let options = format!("--seconds 1 --json --driver \"memory='{}' {fault}\"", program.display());
-    let ran = run(&Site::empty(), &options).await;
-    let report: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
-    let harm = (report["lost"].as_u64().unwrap(), report["run_twice"].as_u64().unwrap());
-    if harm != (0, 0) {
-        ran.check(1);
-        mentions(report["findings"][0].as_str().unwrap(), &["writes to counter-"]);
-    }
-    harm
+    format!("--driver \"memory='{}' {fault}\"", program.display())
+}
+
+/// Ctrl-C.
+fn interrupt(running: &Running) {
+    let group = Pid::from_raw(running.pid().try_into().unwrap()).unwrap();
+    kill_process_group(group, Signal::INT).unwrap();
 }
 
 #[tokio::test]
@@ -79,19 +83,27 @@ async fn reports_in_json_whatever_the_users_own_setup() {
     assert!(!site.home().state.exists());
 }
 
+/// Both faults strike the first write, so there is no need to wait for the storm.
 #[tokio::test]
-async fn fails_when_a_driver_repeats_a_write() {
-    assert!(matches!(harm_done_by("repeat").await, (0, 1..)));
-}
-
-#[tokio::test]
-async fn fails_when_a_driver_repeats_a_write_only_after_a_crash() {
-    assert!(matches!(harm_done_by("forget").await, (0, 1..)));
+async fn counts_a_write_that_is_repeated_with_or_without_a_crash() {
+    for fault in ["repeat", "forget"] {
+        let site = Site::empty();
+        let running = past_a_fault(&site, &faulty(fault)).await;
+        interrupt(&running);
+        let report = running.finish().await.stdout;
+        mentions(&report, &["writes to counter-"]);
+        let verdict = report.lines().find(|line| line.contains(" 0 lost, ")).expect(&report);
+        assert!(verdict.contains("FAILED") && !verdict.contains(" 0 run twice"), "{report}");
+    }
 }
 
 #[tokio::test]
 async fn fails_when_a_driver_drops_an_acknowledged_write() {
-    assert!(matches!(harm_done_by("drop").await, (1.., 0)));
+    let ran = run(&Site::empty(), &format!("--seconds 1 --json {}", faulty("drop"))).await;
+    ran.check(1);
+    let report: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
+    assert!(report["lost"].as_u64() > Some(0) && report["run_twice"] == 0, "{report}");
+    mentions(report["findings"][0].as_str().unwrap(), &["writes to counter-"]);
 }
 
 #[tokio::test]
@@ -108,8 +120,7 @@ async fn says_why_a_driver_cannot_be_drilled() {
 async fn ctrl_c_skips_to_the_check() {
     let site = Site::empty();
     let (running, family) = under_way(&site).await;
-    let group = Pid::from_raw(running.pid().try_into().unwrap()).unwrap();
-    kill_process_group(group, Signal::INT).unwrap();
+    interrupt(&running);
     let ran = running.finish().await;
     assert_eq!(ran.code, None);
     mentions(ran.stdout, &[" 0 lost, 0 run twice"]);

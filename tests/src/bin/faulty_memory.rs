@@ -14,14 +14,14 @@ use agentsd_runtime::wire::limits::DRIVER_FRAME;
 use agentsd_runtime::wire::{self, Context, DRIVER_FD, Frame, FrameReader, Outbox, Payload};
 use clap::Parser;
 
-/// One write in so many is hit, from each process's second: the first may bring the grant.
+/// One write in so many is dropped, from each process's second: the first may bring the grant.
 const EVERY: u64 = 100;
 /// Ids from here on are the relay's own, and their answers go no further.
 const OWN_IDS: u64 = 1 << 48;
 
 #[derive(Clone, Copy, Parser)]
 enum Fault {
-    /// Runs some writes twice.
+    /// Runs each process's first write twice.
     Repeat,
     /// Acknowledges some writes and does not run them.
     Drop,
@@ -84,7 +84,7 @@ async fn relay(fault: Fault, supervisor: OwnedFd, driver: OwnedFd) -> io::Result
         let is_hit = context.attempt == 1 && writes % EVERY == 1;
         writes += u64::from(context.attempt == 1);
         match fault {
-            Fault::Repeat if is_hit => {
+            Fault::Repeat if first_write == Some(call.id()) => {
                 driver.send(as_new(&call, OWN_IDS + call.id(), &context));
                 driver.send(call);
             }

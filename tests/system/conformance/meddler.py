@@ -1,6 +1,6 @@
-"""Stands between the supervisor and a sound driver, and gives it one fault.
+"""Stands between the supervisor and a sound driver, and gives it faults.
 
-Usage: meddler.py STATEMENT COMMAND... The statement runs for each frame, and may alter `frame`, or
+Usage: meddler.py STATEMENTS COMMAND... They run for each frame, and may alter `frame`, or
 `context` if the frame is a call that has one.
 """
 
@@ -13,6 +13,8 @@ import threading
 
 import msgpack  # type: ignore[import-untyped]
 
+FAULTS = compile(sys.argv[1], "faults", "exec")
+
 
 def relay(source: socket.socket, sink: socket.socket) -> None:
     incoming = source.makefile("rb")
@@ -20,7 +22,7 @@ def relay(source: socket.socket, sink: socket.socket) -> None:
         while length := incoming.read(4):
             frame = msgpack.unpackb(incoming.read(int.from_bytes(length, "big")))
             context = frame[4] if frame[0] == "call" and len(frame) > 4 else {}
-            exec(sys.argv[1], {"frame": frame, "context": context})  # noqa: S102
+            exec(FAULTS, {"frame": frame, "context": context})  # noqa: S102
             body = msgpack.packb(frame)
             sink.sendall(len(body).to_bytes(4, "big") + body)
         os._exit(0)
