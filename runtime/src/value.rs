@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::wire::Payload;
+
 /// Bytes. They travel as `bin`; a string counts as its UTF-8.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -22,6 +24,17 @@ pub struct FilePath(pub PathBuf);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Any(pub rmpv::Value);
+
+impl Any {
+    /// `value` as the wire has it.
+    pub fn of(value: &impl Serialize) -> crate::Result<Self> {
+        Payload::of(value).decode()
+    }
+
+    pub fn decode<T: de::DeserializeOwned>(&self) -> crate::Result<T> {
+        Payload::of(self).decode()
+    }
+}
 
 impl<T: Into<Vec<u8>>> From<T> for Data {
     fn from(bytes: T) -> Self {

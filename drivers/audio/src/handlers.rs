@@ -7,8 +7,8 @@ use agentsd_runtime::syscalls::audio::{
 };
 use agentsd_runtime::{Error, Result};
 
+use crate::backend::Server;
 use crate::recording::Target;
-use crate::server::Server;
 use crate::{Audio, listen, playback};
 
 impl<S: Server> Handlers for Audio<S> {

@@ -1,18 +1,26 @@
-//! The form of what the driver leaves with the supervisor.
+//! What a process leaves for the next. Each value is a pair: the format, and then the value itself.
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use agentsd_runtime::driver::Supervisor;
-use agentsd_runtime::wire::Payload;
+use agentsd_runtime::driver::{Kept, Supervisor};
 use agentsd_runtime::{Any, Error, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 /// Of every value, and of what its descriptors hold.
-const VERSION: u32 = 1;
+const FORMAT: u32 = 1;
+
+/// A recording. It is kept with the samples' descriptor, and after a drain with the microphone's too.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Label {
+    pub format: String,
+    pub losses: Vec<String>,
+    pub has_ended: bool,
+    pub handover: Option<Any>,
+}
 
 /// Sends it at once. The future says whether it was taken.
 pub fn keep<T: Serialize>(
@@ -21,19 +29,14 @@ pub fn keep<T: Serialize>(
     value: &T,
     descriptors: Vec<OwnedFd>,
 ) -> Result<impl Future<Output = Result<()>> + use<T>> {
-    let value = Payload::of(&(VERSION, value)).decode()?;
+    let value = Any::of(&(FORMAT, value))?;
     Ok(supervisor.keep(name, value, descriptors.into_iter().map(Arc::new).collect()))
 }
 
 pub fn read<T: DeserializeOwned>(name: &str, value: &Any) -> Result<T> {
-    let (version, value): (u32, Any) = Payload::of(value).decode()?;
-    if version > VERSION {
-        return Err(Error::conflict(format!(
-            "a newer audio driver left its {name} in format {version}, and this one knows {VERSION}; \
-             run that driver, or restart the daemon"
-        )));
-    }
-    Payload::of(&value).decode()
+    let (format, value): (u32, Any) = value.decode()?;
+    Kept::check_format(&format!("its {name}"), format, FORMAT)?;
+    value.decode()
 }
 
 /// A file in memory, which lasts as long as any process has it. No access to it waits for a disk.
@@ -47,9 +50,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_newer_format_is_refused() {
-        let read_as = |version| read::<u8>("x", &Payload::of(&(version, 7)).decode().unwrap());
-        assert_eq!(read_as(VERSION), Ok(7));
-        assert!(read_as(VERSION + 1).unwrap_err().message.contains("newer"));
+    fn what_is_kept_is_read_back_unless_it_is_newer() {
+        let (format, losses) = ("wav".into(), vec!["a gap".into()]);
+        let label = Label { format, losses, has_ended: true, handover: Some(7.into()) };
+        let read_as = |format| read::<Label>("recording", &Any::of(&(format, &label)).unwrap());
+        assert_eq!(read_as(FORMAT).unwrap(), label);
+        assert!(read_as(FORMAT + 1).unwrap_err().message.contains("newer"));
     }
 }

@@ -1,11 +1,12 @@
 //! The audio driver: plays and records through the desktop's sound server.
 //!
-//! `server` says what it needs of one, and `pulse` is that for PulseAudio and PipeWire. Each stream
+//! `backend` says what it needs of one, and `pulse` is that for PulseAudio and PipeWire. Each stream
 //! has a connection of its own, so an idle driver has none, and a restarted server needs no notice.
 //!
 //! A playback stays with its process through a replace, and `controls` is how later processes reach
 //! it. A `recording` moves to the next process. `docs/audio.md` is the manual.
 
+mod backend;
 mod controls;
 mod decode;
 mod format;
@@ -16,22 +17,23 @@ mod playback;
 mod pulse;
 mod recording;
 mod seats;
-mod server;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use agentsd_runtime::driver::{self, Driver, Start, Supervisor};
 use agentsd_runtime::{Code, Error, Result, syscalls};
+use backend::Server;
 use controls::Controls;
 use pulse::Pulse;
 use recording::{Order, Recordings};
 use seats::Seats;
-use server::Server;
 
 pub fn main() -> ExitCode {
     decode::silence_panics();
-    driver::run(syscalls::audio::routes(), env!("CARGO_PKG_VERSION"), |given| start(Pulse, given))
+    driver::run(syscalls::audio::routes(), env!("CARGO_PKG_VERSION"), |start| {
+        Audio::start(Pulse, start)
+    })
 }
 
 struct Audio<S> {
@@ -42,19 +44,19 @@ struct Audio<S> {
     seats: Seats,
 }
 
-async fn start<S: Server>(server: S, mut start: Start) -> Result<Audio<S>> {
-    start.refuse_settings(syscalls::audio::FAMILY)?;
-    // What has been recorded can be collected without a server.
-    if !recording::is_any_in(&start.kept) {
-        server.probe().await?;
-    }
-    let (server, supervisor) = (Arc::new(server), start.supervisor);
-    let controls = Controls::open(&mut start.kept, &supervisor)?;
-    let recordings = Recordings::resume(server.clone(), start.kept, supervisor.clone())?;
-    Ok(Audio { server, supervisor, controls, recordings, seats: Seats::default() })
-}
-
 impl<S: Server> Audio<S> {
+    async fn start(server: S, mut start: Start) -> Result<Self> {
+        start.refuse_settings(syscalls::audio::FAMILY)?;
+        // What has been recorded can be collected without a server.
+        if !recording::is_any_in(&start.kept) {
+            server.probe().await?;
+        }
+        let (server, supervisor) = (Arc::new(server), start.supervisor);
+        let controls = Controls::open(&mut start.kept, &supervisor)?;
+        let recordings = Recordings::resume(server.clone(), start.kept, supervisor.clone())?;
+        Ok(Self { server, supervisor, controls, recordings, seats: Seats::default() })
+    }
+
     /// Makes the driver `absent` if a call has failed because the server is gone.
     fn look_into(&self, failure: &Error) {
         if matches!(failure.code, Code::Unavailable | Code::Io) {

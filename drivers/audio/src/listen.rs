@@ -7,8 +7,8 @@ use agentsd_runtime::syscalls::audio::{RecordStream, Recording};
 use agentsd_runtime::wire::limits::{ITEM_BYTES, MIB};
 use agentsd_runtime::{Data, Error, Result};
 
+use crate::backend::Microphone;
 use crate::recording::Target;
-use crate::server::Microphone;
 
 /// The server would drop what is not read, and say nothing. So it waits here.
 const BACKLOG_BYTES: usize = 4 * MIB;

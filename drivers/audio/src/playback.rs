@@ -8,10 +8,10 @@ use agentsd_runtime::driver::Call;
 use agentsd_runtime::syscalls::audio::{Piece, Play, Played};
 use agentsd_runtime::{Data, Error, Result};
 
+use crate::backend::{Server, Speaker};
 use crate::controls::Panel;
 use crate::decode::{self, Decoded, Feed, Run};
 use crate::format::{Format, Layout};
-use crate::server::{Server, Speaker};
 
 pub async fn play<S: Server>(
     server: &S,

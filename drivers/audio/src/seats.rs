@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use agentsd_runtime::{Error, Result};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 const AGENT_STREAMS: usize = 8;
 /// PulseAudio takes 64 clients, and the desktop needs its share. An agent's first stream passes
@@ -20,7 +20,7 @@ pub struct Seat<'a> {
 
 impl Seats {
     pub fn take(&self, agent: &str) -> Result<Seat<'_>> {
-        let mut taken = self.taken();
+        let mut taken = self.0.lock();
         let own = taken.get(agent).copied().unwrap_or(0);
         let refuse = |limit| Error::busy(format!("{limit}; let one end, or call audio.stop"));
         if own >= AGENT_STREAMS {
@@ -33,15 +33,11 @@ impl Seats {
         taken.insert(agent.to_owned(), own + 1);
         Ok(Seat { seats: self, agent: agent.to_owned() })
     }
-
-    fn taken(&self) -> MutexGuard<'_, HashMap<String, usize>> {
-        self.0.lock()
-    }
 }
 
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
-        self.seats.taken().retain(|agent, own| {
+        self.seats.0.lock().retain(|agent, own| {
             *own -= usize::from(*agent == self.agent);
             *own > 0
         });
@@ -60,6 +56,6 @@ mod tests {
         let first = seats.take("late").unwrap();
         assert!(seats.take("late").is_err());
         drop((greedy, first));
-        assert!(seats.taken().is_empty());
+        assert!(seats.0.lock().is_empty());
     }
 }

@@ -2,19 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::sync::Arc;
 
 use agentsd_runtime::driver::{Kept, Supervisor};
 use agentsd_runtime::syscalls::display::{Kind, Posting};
-use agentsd_runtime::wire::Payload;
 use agentsd_runtime::wire::limits::MIB;
 use agentsd_runtime::{Error, Result, clock};
-use serde::{Deserialize, Serialize};
 
 use crate::journal::{Journal, Label, Place};
-
-pub const KEPT_AS: &str = "board";
-const FORMAT: u32 = 1;
+use crate::kept::Handover;
 
 const AGENT_POSTINGS: usize = 1000;
 const AGENT_BYTES: usize = 4 * MIB;
@@ -27,14 +22,6 @@ pub struct Board {
     journal: Option<Journal>,
     index: Index,
     supervisor: Supervisor,
-}
-
-/// Goes with the journal's descriptor.
-#[derive(Serialize, Deserialize)]
-struct Handover {
-    format: u32,
-    #[serde(default)]
-    name: String,
 }
 
 #[derive(Default)]
@@ -59,10 +46,10 @@ impl Board {
     pub fn open(kept: Option<Kept>, supervisor: Supervisor) -> Result<Self> {
         let name = format!("{:x}", clock::since_epoch().as_nanos());
         let mut board = Self { name, journal: None, index: Index::default(), supervisor };
-        let Some(Kept { value, mut descriptors }) = kept else { return Ok(board) };
-        let Handover { name, .. } = Handover::read(&Payload::of(&value))?;
+        let Some(mut kept) = kept else { return Ok(board) };
+        let Handover { name, .. } = Handover::read(&kept)?;
         // To start with nothing is better than never to start.
-        if let Some(Ok((journal, records))) = descriptors.pop().map(Journal::open) {
+        if let Some(Ok((journal, records))) = kept.descriptors.pop().map(Journal::open) {
             records.into_iter().for_each(|(label, place)| board.index.enter(label, place));
             (board.name, board.journal) = (name, Some(journal));
         }
@@ -104,24 +91,10 @@ impl Board {
                 places.insert(serial, fresh.copy_from(old, place)?);
             }
         }
-        let handover = Payload::of(&Handover { format: FORMAT, name: self.name.clone() });
-        let handover = handover.decode().map_err(io::Error::other)?;
-        // It reaches the supervisor ahead of any answer that relies on it.
-        drop(self.supervisor.keep(KEPT_AS, handover, vec![Arc::new(fresh.descriptor()?)]));
+        let handover = Handover::new(self.name.clone());
+        handover.keep(&self.supervisor, fresh.descriptor()?).map_err(io::Error::other)?;
         self.index.places = places;
         Ok(self.journal.insert(fresh))
-    }
-}
-
-impl Handover {
-    fn read(kept: &Payload) -> Result<Self> {
-        match kept.decode()? {
-            Self { format, .. } if format > FORMAT => Err(Error::invalid(format!(
-                "what is displayed is kept in format {format}, and this driver knows {FORMAT}; use \
-                 a newer one, or restart the daemon"
-            ))),
-            handover => Ok(handover),
-        }
     }
 }
 
@@ -163,13 +136,6 @@ impl Index {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_newer_format_is_refused() {
-        let read = |format| Handover::read(&Payload::of(&Handover { format, name: "a".into() }));
-        assert_eq!(read(FORMAT).unwrap().name, "a");
-        assert!(read(FORMAT + 1).err().unwrap().message.contains("use a newer one"));
-    }
 
     #[test]
     fn floods_cost_a_quiet_agent_nothing() {

@@ -1,10 +1,10 @@
 //! Desktop notifications, over the session's D-Bus. No call waits for them.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use agentsd_runtime::Error;
 use agentsd_runtime::text::{clip, printable};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -74,7 +74,7 @@ impl Desktop {
                 Err(_) => Some(format!("no answer in {PATIENCE:?}")),
             };
             if let Some(cause) = failure.as_ref().filter(|_| failure != last_failure) {
-                let _ = writeln!(io::stderr(), "a notification did not reach the desktop: {cause}");
+                Error::io(cause).log("a notification did not reach the desktop");
             }
             last_failure = failure;
             let mut backlog = self.backlog.lock();

@@ -1,9 +1,13 @@
 //! The display driver: keeps what agents show for the consoles, and notifies the desktop.
+//!
+//! The `board` decides what is kept, in a `journal` that outlives the process. `docs/console.md` is the
+//! manual.
 
 mod board;
 mod desktop;
 mod handlers;
 mod journal;
+mod kept;
 mod picture;
 
 use std::collections::BTreeMap;
@@ -35,7 +39,7 @@ struct Display {
 impl Display {
     async fn start(mut start: Start) -> Result<Self> {
         start.refuse_settings(syscalls::display::FAMILY)?;
-        let kept = start.kept.remove(board::KEPT_AS);
+        let kept = start.kept.remove(kept::NAME);
         Ok(Self {
             board: Mutex::new(Board::open(kept, start.supervisor)?),
             consoles: watch::Sender::default(),

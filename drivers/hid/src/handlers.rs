@@ -1,52 +1,17 @@
 //! The four calls. Each takes its place at the seat before its first wait.
 
 use agentsd_runtime::Result;
-use agentsd_runtime::driver::{Call, Driver, Start, Workers};
+use agentsd_runtime::driver::Call;
 use agentsd_runtime::syscalls::Empty;
 use agentsd_runtime::syscalls::hid::{
-    self, Capture, Handlers, KeyAction, Keyboard, Mouse, MouseAction, Ocr, Picture, Recognized,
+    Capture, Handlers, KeyAction, Keyboard, Mouse, MouseAction, Ocr, Picture, Recognized,
 };
 
 use crate::gesture::Gesture;
 use crate::keys::Keystrokes;
-use crate::ocr::{Language, Tesseract};
-use crate::picture;
+use crate::ocr::Language;
 use crate::region::Region;
-use crate::seat::Seat;
-
-const ENCODERS: u32 = 2;
-
-pub struct Hid {
-    seat: Seat,
-    /// So that the next call need not wait while a picture is packed.
-    encoders: Workers,
-    tesseract: Tesseract,
-}
-
-impl Hid {
-    pub async fn start(start: Start) -> Result<Self> {
-        start.refuse_settings(hid::FAMILY)?;
-        let (encoders, tesseract) = (Workers::new(ENCODERS), Tesseract::default());
-        Ok(Self { seat: Seat::take(start).await?, encoders, tesseract })
-    }
-}
-
-impl Driver for Hid {
-    const FOLLOWS_SESSIONS: bool = true;
-
-    async fn session_ended(&self, session: u64) {
-        self.seat.end_session(session);
-    }
-
-    async fn drain(&self) -> Result<()> {
-        self.seat.hand_over().await
-    }
-
-    async fn last_drain(&self) -> Result<()> {
-        // It fails only where the server has gone, and the keys with it.
-        self.seat.leave().await.or(Ok(()))
-    }
-}
+use crate::{Hid, picture};
 
 impl Handlers for Hid {
     async fn capture(&self, args: Capture, call: &mut Call<Capture>) -> Result<Picture> {

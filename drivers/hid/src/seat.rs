@@ -8,14 +8,14 @@ use std::time::Duration;
 use agentsd_runtime::driver::{Call, Start, Supervisor, Workers};
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::{Error, Result, wire};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::Notify;
 
-use crate::baton::Baton;
+use crate::backend::Desktop;
 use crate::caller::Caller;
-use crate::desktop::Desktop;
+use crate::kept::Baton;
 use crate::x11::{self, X11};
 
 /// Well within the supervisor's `start_timeout`, past which a frozen server would count as a crash.
@@ -83,18 +83,18 @@ impl Seat {
 
     /// Comes before the job that may leave something of the session's down.
     pub fn note_holder(&self, session: u64) {
-        self.baton().holders.insert(session);
+        self.baton.lock().holders.insert(session);
     }
 
     pub fn end_session(&self, session: u64) {
-        if self.baton().holders.remove(&session) {
+        if self.baton.lock().holders.remove(&session) {
             self.queue(move |desktop| desktop.let_go(Some(session)));
         }
     }
 
     /// What is held is the successor's from here on, which is told of the sessions that end.
     pub async fn hand_over(&self) -> Result<()> {
-        let baton = std::mem::take(&mut *self.baton());
+        let baton = std::mem::take(&mut *self.baton.lock());
         let at_work = baton.pass_on(&self.supervisor).await?;
         self.queue(move |_| {
             drop(at_work);
@@ -127,10 +127,6 @@ impl Seat {
         let (desktop, worker) = (self.desktop.clone(), self.worker.clone());
         let job = move || job(&mut *desktop.lock());
         async move { worker.run(job).await }
-    }
-
-    fn baton(&self) -> MutexGuard<'_, Baton> {
-        self.baton.lock()
     }
 }
 

@@ -1,24 +1,19 @@
 //! The calls that wait for the person.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use agentsd_runtime::driver::{Call, Kept, Supervisor};
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::input::{Event, Question, Wants};
-use agentsd_runtime::wire::Payload;
 use agentsd_runtime::{Error, Result};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-pub const KEPT_AS: &str = "answered";
-const FORMAT: u32 = 1;
+use crate::kept::Answered;
 
 const AGENT_QUESTIONS: usize = 16;
 /// A console's cursor names them all.
 pub const QUESTIONS: usize = 512;
-const REMEMBERED_ANSWERS: usize = 64;
 
 /// The supervisor sends a new process the open calls one by one, and does not say which is the last.
 /// So a question that is missing counts as gone only once none has come for this long.
@@ -33,20 +28,12 @@ pub struct State {
     /// Oldest first.
     pub waiting: Vec<Waiter>,
     pub settled_at: Instant,
-    answered: Answered,
+    pub answered: Answered,
 }
 
 pub struct Waiter {
     pub question: Question,
     pub deliveries: mpsc::Sender<Delivery>,
-}
-
-/// The latest questions that were answered, and the key of the `input.answer` that did it.
-#[derive(Serialize, Deserialize)]
-struct Answered {
-    format: u32,
-    #[serde(default)]
-    latest: VecDeque<(String, String)>,
 }
 
 /// What the person has typed, on its way from `input.answer` to the call that waits.
@@ -66,8 +53,7 @@ pub struct Seat<'a> {
 
 impl Desk {
     pub fn open(kept: Option<Kept>, supervisor: Supervisor) -> Result<Self> {
-        let kept = kept.map(|kept| Answered::read(&Payload::of(&kept.value))).transpose()?;
-        let answered = kept.unwrap_or(Answered { format: FORMAT, latest: VecDeque::new() });
+        let answered = kept.as_ref().map(Answered::read).transpose()?.unwrap_or_default();
         let state = State { waiting: Vec::new(), settled_at: Instant::now() + SETTLING, answered };
         Ok(Self { state: watch::Sender::new(state), supervisor })
     }
@@ -96,27 +82,9 @@ impl Desk {
     }
 }
 
-impl Answered {
-    fn read(kept: &Payload) -> Result<Self> {
-        match kept.decode()? {
-            Self { format, .. } if format > FORMAT => Err(Error::invalid(format!(
-                "the answers are kept in format {format}, and this driver knows {FORMAT}; use a \
-                 newer one, or restart the daemon"
-            ))),
-            answered => Ok(answered),
-        }
-    }
-}
-
 impl State {
     pub fn find(&self, id: &str) -> Option<&Waiter> {
         self.waiting.iter().find(|waiter| waiter.question.id == id)
-    }
-
-    /// The key of the call that answered the question.
-    pub fn answered_by(&self, id: &str) -> Option<&str> {
-        let mut latest = self.answered.latest.iter().rev();
-        latest.find(|(question, _)| question == id).map(|(_, key)| key.as_str())
     }
 
     /// Whether no more of an earlier process's questions will come.
@@ -152,14 +120,8 @@ impl Seat<'_> {
     /// then hears that it is delivered only after the agent's result has left.
     pub async fn answer(mut self) -> Result<Event> {
         let Delivery { event, key, taken } = self.next().await?;
-        self.desk.state.send_modify(|State { answered, .. }| {
-            if answered.latest.len() >= REMEMBERED_ANSWERS {
-                answered.latest.pop_front();
-            }
-            answered.latest.push_back((self.id.clone(), key));
-        });
-        let answered = Payload::of(&self.desk.state.borrow().answered).decode()?;
-        drop(self.desk.supervisor.keep(KEPT_AS, answered, Vec::new()));
+        self.desk.state.send_modify(|state| state.answered.add(self.id.clone(), key));
+        self.desk.state.borrow().answered.keep(&self.desk.supervisor)?;
         let _ = taken.send(());
         Ok(event)
     }
@@ -169,18 +131,5 @@ impl Drop for Seat<'_> {
     fn drop(&mut self) {
         let is_another = |waiter: &Waiter| waiter.question.id != self.id;
         self.desk.state.send_modify(|state| state.waiting.retain(is_another));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_newer_format_is_refused() {
-        let latest = || VecDeque::from([("question".to_owned(), "answer".to_owned())]);
-        let read = |format| Answered::read(&Payload::of(&Answered { format, latest: latest() }));
-        assert_eq!(read(FORMAT).unwrap().latest, latest());
-        assert!(read(FORMAT + 1).err().unwrap().message.contains("use a newer one"));
     }
 }

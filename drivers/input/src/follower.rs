@@ -49,7 +49,7 @@ impl Follower {
 
         let has_ended = |id: &String| !open.contains(id) && !self.awaited.contains(id);
         if let Some(id) = self.told.extract_if(.., has_ended).next() {
-            let how = if state.answered_by(&id).is_some() { "answered" } else { "withdrawn" };
+            let how = if state.answered.by(&id).is_some() { "answered" } else { "withdrawn" };
             return Some(Question { id, ended: Some(how.to_owned()), ..Question::default() });
         }
         let question = questions().find(|question| !self.told.contains(&question.id))?;

@@ -92,7 +92,7 @@ impl Handlers for Input {
                 return Ok(Empty {});
             }
         }
-        match state.borrow().answered_by(&id) {
+        match state.borrow().answered.by(&id) {
             Some(key) if key == call.key() => Ok(Empty {}),
             Some(_) => Err(Error::conflict("the question has been answered already")),
             None => Err(Error::not_found("the agent waits for this no more")),

@@ -2,12 +2,18 @@
 //! clipboard.
 //!
 //! It stores no question. Each is an open call, which the supervisor sends again after a crash or a
-//! replace with the same key, and that key is the question's id.
+//! replace with the same key, and that key is the question's id. The `clipboard` is read through a
+//! `backend`, `x11` or `wayland`. `docs/console.md` and `docs/desktop.md` are the manual.
 
+mod backend;
 mod clipboard;
 mod desk;
 mod follower;
 mod handlers;
+mod kept;
+mod wayland;
+mod wish;
+mod x11;
 
 use std::process::ExitCode;
 
@@ -28,7 +34,7 @@ struct Input {
 impl Input {
     async fn start(mut start: Start) -> Result<Self> {
         start.refuse_settings(syscalls::input::FAMILY)?;
-        let kept = start.kept.remove(desk::KEPT_AS);
+        let kept = start.kept.remove(kept::NAME);
         Ok(Self { desk: Desk::open(kept, start.supervisor)?, clipboard: Clipboard::default() })
     }
 }

@@ -12,24 +12,24 @@ mod local;
 mod postgres;
 mod scope;
 mod search;
+mod settings;
 mod turns;
 mod version;
 
 use std::process::ExitCode;
 
-use agentsd_runtime::Result;
 use agentsd_runtime::driver::{self, Driver, Start, Workers};
-use agentsd_runtime::syscalls::memory;
+use agentsd_runtime::{Result, syscalls};
 use backend::Backend;
 use chosen::Chosen;
-pub use chosen::{SETTINGS, tls_files, url_variable};
+pub use settings::{SETTINGS, tls_files, url_variable};
 use turns::Turns;
 
 /// Two agents' turns.
 const CANDIDATE_SEARCHERS: u32 = 4;
 
 pub fn main() -> ExitCode {
-    driver::run(memory::routes(), env!("CARGO_PKG_VERSION"), start)
+    driver::run(syscalls::memory::routes(), env!("CARGO_PKG_VERSION"), Memory::start)
 }
 
 struct Memory {
@@ -38,12 +38,14 @@ struct Memory {
     candidate_searchers: Workers,
 }
 
-async fn start(start: Start) -> Result<Memory> {
-    Ok(Memory {
-        backend: Chosen::open(start).await?,
-        searches: Turns::default(),
-        candidate_searchers: Workers::new(CANDIDATE_SEARCHERS),
-    })
+impl Memory {
+    async fn start(start: Start) -> Result<Self> {
+        Ok(Self {
+            backend: Chosen::open(start).await?,
+            searches: Turns::default(),
+            candidate_searchers: Workers::new(CANDIDATE_SEARCHERS),
+        })
+    }
 }
 
 impl Driver for Memory {

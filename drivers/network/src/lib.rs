@@ -9,25 +9,27 @@ mod connection;
 mod dial;
 mod handlers;
 mod http;
+mod kept;
 mod listener;
+mod settings;
 mod tunnel;
 
 use std::process::ExitCode;
 
 use accounts::Accounts;
 use agentsd_runtime::driver::{self, Driver, Start};
-use agentsd_runtime::wire::Payload;
 use agentsd_runtime::wire::limits::KIB;
-use agentsd_runtime::{Error, Result, syscalls};
+use agentsd_runtime::{Result, syscalls};
 use connection::Handles;
 use dial::Target;
 use listener::Listeners;
+pub use settings::SETTINGS;
 
 /// The most bytes in one item. The largest datagram fits.
 const PIECE: usize = 64 * KIB;
 
 pub fn main() -> ExitCode {
-    driver::run(syscalls::network::routes(), env!("CARGO_PKG_VERSION"), start)
+    driver::run(syscalls::network::routes(), env!("CARGO_PKG_VERSION"), Network::start)
 }
 
 struct Network {
@@ -37,25 +39,14 @@ struct Network {
     probe: Option<Target>,
 }
 
-/// The keys that it takes under `settings`.
-pub const SETTINGS: &[&str] = &["probe"];
-
-#[derive(Default, serde::Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a map")]
-struct Settings {
-    /// What `network.available` connects to.
-    probe: Option<String>,
-}
-
-async fn start(start: Start) -> Result<Network> {
-    let bad = |bad: Error| Error::invalid(format!("drivers.network.settings: {}", bad.message));
-    let settings = Payload::of(&start.settings).decode::<Option<Settings>>().map_err(bad)?;
-    let probe = settings.unwrap_or_default().probe;
-    let probe = probe.map(|probe| Target::parse("probe", &probe)).transpose().map_err(bad)?;
-    // Last, since a process that fails to start must leave the kept connections for the next.
-    let handles = Handles::default();
-    let listeners = Listeners::inherit(start.kept, start.supervisor, handles.clone());
-    Ok(Network { accounts: Accounts::default(), handles, listeners, probe })
+impl Network {
+    async fn start(start: Start) -> Result<Self> {
+        let probe = settings::probe(&start.settings)?;
+        // Last, since a process that fails to start must leave the kept connections for the next.
+        let handles = Handles::default();
+        let listeners = Listeners::inherit(start.kept, start.supervisor, handles.clone());
+        Ok(Self { accounts: Accounts::default(), handles, listeners, probe })
+    }
 }
 
 impl Driver for Network {

@@ -10,7 +10,7 @@ use agentsd_runtime::syscalls::control::{self, ListCommands, ReachCommand, Reach
 use agentsd_runtime::syscalls::{Syscall, keeper, proc};
 use agentsd_runtime::wire::{self, Payload};
 use agentsd_runtime::{Code, Error, Result};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 /// A keeper that is frozen must not hold up a replace.
@@ -104,7 +104,7 @@ impl Keepers {
     /// Returns once the keepers have all that was sent, so that the successor overtakes none of it.
     pub async fn leave(&self) {
         let mut farewells = JoinSet::new();
-        for (_, line) in self.lines().drain() {
+        for (_, line) in self.lines.lock().drain() {
             farewells.spawn(async move {
                 let keeper = line.lock().await.take()?;
                 keeper.call(keeper::Leave {}).await.ok()
@@ -122,7 +122,7 @@ impl Keepers {
     }
 
     fn line(&self, agent: &str, pid: u64, lane: Lane) -> Line {
-        let (mut lines, key) = (self.lines(), (agent.to_owned(), pid, lane));
+        let (mut lines, key) = (self.lines.lock(), (agent.to_owned(), pid, lane));
         if !lines.contains_key(&key) {
             let leads_somewhere = |keeper: &Keeper| !keeper.client.is_lost();
             lines.retain(|_, line| {
@@ -131,10 +131,6 @@ impl Keepers {
             });
         }
         lines.entry(key).or_default().clone()
-    }
-
-    fn lines(&self) -> MutexGuard<'_, Lines> {
-        self.lines.lock()
     }
 }
 

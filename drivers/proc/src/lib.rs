@@ -16,16 +16,18 @@ use agentsd_runtime::{Result, syscalls};
 use keepers::Keepers;
 
 pub fn main() -> ExitCode {
-    driver::run(syscalls::proc::routes(), env!("CARGO_PKG_VERSION"), start)
+    driver::run(syscalls::proc::routes(), env!("CARGO_PKG_VERSION"), Commands::start)
 }
 
 struct Commands {
     keepers: Keepers,
 }
 
-async fn start(start: Start) -> Result<Commands> {
-    start.refuse_settings(syscalls::proc::FAMILY)?;
-    Ok(Commands { keepers: Keepers::new(start.supervisor) })
+impl Commands {
+    async fn start(start: Start) -> Result<Self> {
+        start.refuse_settings(syscalls::proc::FAMILY)?;
+        Ok(Self { keepers: Keepers::new(start.supervisor) })
+    }
 }
 
 impl Driver for Commands {

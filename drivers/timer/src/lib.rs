@@ -21,7 +21,7 @@ use subscribers::Subscribers;
 use tables::write::Tables;
 
 pub fn main() -> ExitCode {
-    driver::run(syscalls::timer::routes(), env!("CARGO_PKG_VERSION"), start)
+    driver::run(syscalls::timer::routes(), env!("CARGO_PKG_VERSION"), Timers::start)
 }
 
 struct Timers {
@@ -33,13 +33,15 @@ struct Timers {
     searchers: Workers,
 }
 
-async fn start(start: Start) -> Result<Timers> {
-    start.refuse_settings(syscalls::timer::FAMILY)?;
-    let (alarm, subscribers) = (Alarm::new()?, Subscribers::default());
-    let store = Store::open(start.state_dir, tables::FORMAT).await?;
-    let (firing, to_wake) = (store.clone(), subscribers.clone());
-    tokio::spawn(alarm.clone().run(move || fire(firing.clone(), to_wake.clone())));
-    Ok(Timers { store, alarm, subscribers, searchers: Workers::new(2) })
+impl Timers {
+    async fn start(start: Start) -> Result<Self> {
+        start.refuse_settings(syscalls::timer::FAMILY)?;
+        let (alarm, subscribers) = (Alarm::new()?, Subscribers::default());
+        let store = Store::open(start.state_dir, tables::FORMAT).await?;
+        let (firing, to_wake) = (store.clone(), subscribers.clone());
+        tokio::spawn(alarm.clone().run(move || fire(firing.clone(), to_wake.clone())));
+        Ok(Self { store, alarm, subscribers, searchers: Workers::new(2) })
+    }
 }
 
 /// Makes events of the timers that are due, and says when the next one is.

@@ -19,6 +19,7 @@
 //!   leaves other long ones running. Then it calls [`Driver::drain`]. See also [`Fate`].
 
 mod call;
+mod kept;
 mod launch;
 mod probe;
 mod process;
@@ -32,13 +33,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use call::Call;
+pub use kept::Kept;
 pub use launch::launch;
 pub use probe::{Caller, Probe};
 pub use process::run;
 pub use routes::Routes;
 pub use serve::serve;
 pub use stream::{Fate, Items, Room, Uploads};
-pub use supervisor::{Kept, Supervisor};
+pub use supervisor::Supervisor;
 pub use workers::Workers;
 
 use crate::{Any, Result};

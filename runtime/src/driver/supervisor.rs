@@ -28,13 +28,6 @@ struct Calls {
     open: FxHashMap<u64, oneshot::Sender<Answer>>,
 }
 
-/// What an earlier process of this driver left with the supervisor.
-#[derive(Debug)]
-pub struct Kept {
-    pub value: Any,
-    pub descriptors: Vec<OwnedFd>,
-}
-
 impl Supervisor {
     pub(super) fn new(outbox: Outbox<Receipt>) -> Self {
         Self { outbox, calls: Arc::default() }

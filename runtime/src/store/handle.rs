@@ -1,6 +1,5 @@
 //! The open database, and its recovery: after one failure redb refuses all work until reopened.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -84,7 +83,7 @@ impl Handle {
             Err(failure @ Failure::Io(_)) => Err(failure),
             Err(failure) => {
                 let error = failure.explain(&self.path);
-                let _ = writeln!(io::stderr(), "{}", error.message);
+                error.log("cannot open the store again");
                 *state = Err(error.clone());
                 Err(error.into())
             }

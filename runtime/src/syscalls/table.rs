@@ -170,8 +170,8 @@ macro_rules! syscalls {
             }
         })+
 
-        /// The family's rows.
-        pub fn entries() -> Vec<$crate::syscalls::Entry> {
+        /// The family's rows. If this is unused, the family is missing from `all`.
+        pub(super) fn entries() -> Vec<$crate::syscalls::Entry> {
             vec![$(<$args as $crate::syscalls::Syscall>::entry()),+]
         }
 

@@ -7,9 +7,8 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use agentsd_runtime::text::clip;
-use agentsd_runtime::wire::Payload;
 use agentsd_runtime::wire::limits::KIB;
-use agentsd_runtime::{Data, Error, Result, desktop};
+use agentsd_runtime::{Any, Data, Error, Result, desktop};
 use pulseaudio::protocol::{
     self, AuthParams, AuthReply, Command, CommandReply, DESCRIPTOR_SIZE, Prop, ProtocolError,
     PulseError, SetClientNameReply,
@@ -18,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use crate::server::Handover;
+use crate::backend::Handover;
 
 /// Longer than a sleeping device takes to wake.
 const STALL: Duration = Duration::from_secs(10);
@@ -146,11 +145,11 @@ impl Connection {
     /// `stream` comes back from [`take_over`](Self::take_over).
     pub fn hand_over(self, stream: u32) -> Result<Handover> {
         let connection = OwnedFd::from(self.socket.into_std().map_err(broken)?);
-        Ok(Handover { connection, state: Payload::of(&(self.place, stream)).decode()? })
+        Ok(Handover { connection, state: Any::of(&(self.place, stream))? })
     }
 
     pub fn take_over(Handover { connection, state }: Handover) -> Result<(Self, u32)> {
-        let (place, stream) = Payload::of(&state).decode()?;
+        let (place, stream) = state.decode()?;
         let socket = UnixStream::from_std(connection.into()).map_err(broken)?;
         Ok((Self { socket, place }, stream))
     }

@@ -11,8 +11,8 @@ use pulseaudio::protocol::{
 
 use super::connection::{Connection, Message, silent};
 use super::{bytes_for, channel_map, device, named, sample_spec};
+use crate::backend::{Handover, Microphone};
 use crate::format::Raw;
-use crate::server::{Handover, Microphone};
 
 const PER_FRAGMENT: Duration = Duration::from_millis(40);
 /// The longest wait for the end of a recording.

@@ -16,8 +16,8 @@ use connection::Connection;
 use pulseaudio::protocol::{ChannelMap, ChannelPosition, Prop, Props, SampleFormat, SampleSpec};
 use tokio::time::timeout;
 
+use crate::backend::{OPENING, Server};
 use crate::format::{Encoding, Layout, Raw};
-use crate::server::{OPENING, Server};
 
 /// A server that is slower than this to greet is there all the same.
 const PROBING: Duration = Duration::from_secs(1);

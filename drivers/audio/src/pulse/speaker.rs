@@ -8,8 +8,8 @@ use pulseaudio::protocol::{Command, CreatePlaybackStreamReply, PlaybackStreamPar
 
 use super::connection::{Connection, Message};
 use super::{bytes_for, channel_map, device, named, sample_spec};
+use crate::backend::Speaker;
 use crate::format::{Encoding, Layout, Raw};
-use crate::server::Speaker;
 
 /// How far the driver runs ahead of the ear. More rides out a busier machine, and delays a change
 /// of volume.

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use agentsd_runtime::driver::{Kept, Supervisor};
 use agentsd_runtime::syscalls::audio::Recording;
 use agentsd_runtime::{Error, Result};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 pub use recorder::Order;
 use recorder::Recorder;
 use tape::{PREFIX, Tape};
 pub use target::Target;
 
-use crate::server::{OPENING, Server};
+use crate::backend::{OPENING, Server};
 
 /// Its lock puts an agent's starts and stops in order.
 type Deck = Arc<tokio::sync::Mutex<Option<Recorder>>>;
@@ -82,7 +82,7 @@ impl<S: Server> Recordings<S> {
 
     /// Leaves each recording with the supervisor.
     pub async fn let_go(&self, order: Order) {
-        let (decks, mut recorders) = (std::mem::take(&mut *self.decks()), Vec::new());
+        let (decks, mut recorders) = (std::mem::take(&mut *self.decks.lock()), Vec::new());
         for deck in decks.into_values() {
             recorders.extend(deck.lock().await.take());
         }
@@ -93,10 +93,6 @@ impl<S: Server> Recordings<S> {
     }
 
     fn deck(&self, agent: &str) -> Deck {
-        self.decks().entry(agent.to_owned()).or_default().clone()
-    }
-
-    fn decks(&self) -> MutexGuard<'_, BTreeMap<String, Deck>> {
-        self.decks.lock()
+        self.decks.lock().entry(agent.to_owned()).or_default().clone()
     }
 }

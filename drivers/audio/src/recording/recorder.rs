@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::tape::Tape;
-use crate::server::{Handover, Microphone, Server};
+use crate::backend::{Handover, Microphone, Server};
 
 /// Longer than a restart or a replace takes. After that, nobody expects the microphone to have been
 /// listening, or to begin again.

@@ -8,12 +8,11 @@ use std::time::Duration;
 use agentsd_runtime::driver::{Kept, Supervisor};
 use agentsd_runtime::syscalls::audio::Recording;
 use agentsd_runtime::wire::limits::{KIB, MIB, RESULT_DATA};
-use agentsd_runtime::{Any, Data, Error, Result};
-use serde::{Deserialize, Serialize};
+use agentsd_runtime::{Data, Error, Result};
 
 use super::Target;
-use crate::kept;
-use crate::server::Handover;
+use crate::backend::Handover;
+use crate::kept::{self, Label};
 
 /// Each is kept under this, followed by its agent's name.
 pub const PREFIX: &str = "recording of ";
@@ -29,15 +28,6 @@ pub struct Tape {
     samples: File,
     length: usize,
     supervisor: Supervisor,
-}
-
-/// Kept with the samples' descriptor, and after a drain with the microphone's too.
-#[derive(Default, Serialize, Deserialize)]
-struct Label {
-    format: String,
-    losses: Vec<String>,
-    has_ended: bool,
-    handover: Option<Any>,
 }
 
 impl Tape {

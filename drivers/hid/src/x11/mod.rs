@@ -23,8 +23,8 @@ use server::Server;
 pub use server::display;
 use x11rb::protocol::xproto::{Atom, ConnectionExt};
 
+use crate::backend::Desktop;
 use crate::caller::Caller;
-use crate::desktop::Desktop;
 use crate::gesture::Gesture;
 use crate::keys::Keystrokes;
 use crate::region::{Rectangle, Region};

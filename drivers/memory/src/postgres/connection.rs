@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use agentsd_runtime::wire::limits::MIB;
 use agentsd_runtime::{Code, Error, Result};
 use futures_util::TryStreamExt;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
@@ -71,7 +71,8 @@ impl Database {
     }
 
     pub async fn connect(&self) -> Outcome<Connection> {
-        if let Some((_, trouble)) = self.respite().as_ref().filter(|(end, _)| Instant::now() < *end)
+        if let Some((_, trouble)) =
+            self.respite.lock().as_ref().filter(|(end, _)| Instant::now() < *end)
         {
             return Err(trouble.clone());
         }
@@ -85,7 +86,7 @@ impl Database {
     /// Of an attempt that `began` then, and has failed.
     pub fn take_note(&self, trouble: &Trouble, began: Instant) {
         if matches!(trouble, Trouble::Away(_)) && began.elapsed() >= RESPITE {
-            *self.respite() = Some((Instant::now() + RESPITE, trouble.clone()));
+            *self.respite.lock() = Some((Instant::now() + RESPITE, trouble.clone()));
         }
     }
 
@@ -98,10 +99,6 @@ impl Database {
         };
         let (name, cause) = (&self.name, trouble.cause());
         Error::new(code, format!("memory cannot use the PostgreSQL database {name}: {cause}"))
-    }
-
-    fn respite(&self) -> MutexGuard<'_, Option<(Instant, Trouble)>> {
-        self.respite.lock()
     }
 
     async fn open(&self) -> Outcome<Connection> {

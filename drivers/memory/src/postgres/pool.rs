@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use agentsd_runtime::Result;
 use futures_util::future::BoxFuture;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::connection::{Connection, Database, Outcome, Trouble};
@@ -27,13 +27,13 @@ impl Pool {
         work: impl for<'a> Fn(&'a Connection) -> BoxFuture<'a, Outcome<T>>,
     ) -> Result<T> {
         let _turn = self.turns.acquire().await;
-        let (kept, began) = (self.idle().pop(), Instant::now());
+        let (kept, began) = (self.idle.lock().pop(), Instant::now());
         let mut outcome = self.attempt(kept, &work).await;
         if let Err(Trouble::Lost(_)) = outcome {
             outcome = self.attempt(None, &work).await;
         }
         if let Err(away @ Trouble::Away(_)) = &outcome {
-            self.idle().clear();
+            self.idle.lock().clear();
             self.database.take_note(away, began);
         }
         outcome.map_err(|trouble| self.database.explain(&trouble))
@@ -49,11 +49,7 @@ impl Pool {
             None => self.database.connect().await?,
         };
         let result = work(&connection).await?;
-        self.idle().push(connection);
+        self.idle.lock().push(connection);
         Ok(result)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
-        self.idle.lock()
     }
 }

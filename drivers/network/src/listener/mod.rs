@@ -4,13 +4,11 @@
 //! a crash. Connections are left with it only at a drain, when no byte is on its way. The call's
 //! cursor lists those that the agent believes open, so a repeat can tell it which were lost.
 
-mod handover;
 mod port;
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,10 +19,11 @@ use agentsd_runtime::text::quote;
 use agentsd_runtime::wire::limits::DESCRIPTORS;
 use agentsd_runtime::{Error, Result};
 use parking_lot::Mutex;
-use port::{Cursor, Door, Port};
+use port::Cursor;
+pub use port::{Door, Port};
 
-use crate::PIECE;
 use crate::connection::{self, Handles};
+use crate::{PIECE, kept};
 
 const PER_AGENT: usize = 16;
 /// At a drain, each leaves two descriptors with the supervisor.
@@ -61,13 +60,10 @@ impl Listeners {
     pub fn inherit(kept: BTreeMap<String, Kept>, supervisor: Supervisor, handles: Handles) -> Self {
         let mut state = State::default();
         for (key, kept) in kept {
-            match handover::take(&key, kept, &handles) {
+            match kept::take(&key, kept, &handles) {
                 Ok(port) => drop(state.unclaimed.insert(key, port)),
                 Err(error) => {
-                    let _ = writeln!(
-                        io::stderr(),
-                        "cannot take over a listener, so it is bound anew: {error}"
-                    );
+                    error.log("cannot take over a listener, so it is bound anew");
                     supervisor.forget(&key);
                 }
             }
@@ -86,7 +82,7 @@ impl Listeners {
 
     pub fn hand_over_unclaimed(&self) {
         for (_, port) in self.state.lock().unclaimed.drain() {
-            handover::give(port, &self.supervisor);
+            kept::give(port, &self.supervisor);
         }
     }
 
@@ -106,7 +102,7 @@ impl Listeners {
                 self.release_unclaimed(|old| old.agent == agent && old.number == address.port());
                 let door = Door::bind(address, protocol).await?;
                 let port = vacant.insert(Port::new(&key, agent, door, &self.handles)?);
-                handover::keep(port, &self.supervisor, None)?.await?;
+                kept::keep(port, &self.supervisor, None)?.await?;
                 port
             }
         };
@@ -151,7 +147,7 @@ impl Drop for Lease<'_> {
         let Listeners { supervisor, state, .. } = self.listeners;
         state.lock().served.remove(&self.key);
         match self.port.take() {
-            Some(port) if self.fate.is_moving() => handover::give(port, supervisor),
+            Some(port) if self.fate.is_moving() => kept::give(port, supervisor),
             Some(_) => supervisor.forget(&self.key),
             None => {}
         }

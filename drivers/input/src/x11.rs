@@ -14,8 +14,8 @@ use x11rb::protocol::xproto::{
 use x11rb::rust_connection::RustConnection;
 use x11rb::{CURRENT_TIME, NONE};
 
-use super::types::LATIN_1;
-use super::{Deadline, Source, check_size, withdrawn};
+use crate::backend::{Deadline, Source, check_size, withdrawn};
+use crate::wish::LATIN_1;
 
 const MOST_OFFERS: usize = 256;
 

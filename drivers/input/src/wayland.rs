@@ -6,7 +6,7 @@ use agentsd_runtime::wire::limits::KIB;
 use agentsd_runtime::{Error, Result, desktop};
 use wl_clipboard_rs::paste::{self, ClipboardType, MimeType, Seat};
 
-use super::{Deadline, Source, check_size, withdrawn};
+use crate::backend::{Deadline, Source, check_size, withdrawn};
 
 pub struct Selection {
     pub deadline: Deadline,

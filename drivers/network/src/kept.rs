@@ -1,4 +1,4 @@
-//! What one process leaves of a [`Port`] for the next.
+//! What a process leaves for the next: each [`Port`] that listens, under its call's key.
 //!
 //! The supervisor keeps the listening socket and, from a drain, a *trunk*: a Unix socket in whose
 //! queue the connections wait. So any number of them takes one descriptor there, and each can be
@@ -15,7 +15,7 @@ use std::sync::Arc;
 use agentsd_runtime::driver::{Kept, Supervisor};
 use agentsd_runtime::wire::Payload;
 use agentsd_runtime::wire::limits::DESCRIPTORS;
-use agentsd_runtime::{Data, Error, Result};
+use agentsd_runtime::{Any, Data, Error, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -24,8 +24,8 @@ use rustix::net::{
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 
-use super::port::{Door, Port};
 use crate::connection::{Handles, Parcel, Parts, Socket};
+use crate::listener::{Door, Port};
 
 const FORMAT: u32 = 1;
 
@@ -56,8 +56,8 @@ pub fn keep(
         Door::Udp(socket) => (socket.as_fd(), true),
     };
     let descriptors = [door.try_clone_to_owned().map_err(failed)?].into_iter().chain(trunk);
-    let label = Payload::of(&Label { format: FORMAT, agent: port.agent.clone(), is_udp });
-    Ok(supervisor.keep(&port.key, label.decode()?, descriptors.map(Arc::new).collect()))
+    let label = Any::of(&Label { format: FORMAT, agent: port.agent.clone(), is_udp })?;
+    Ok(supervisor.keep(&port.key, label, descriptors.map(Arc::new).collect()))
 }
 
 /// The sends that were waiting succeed, since the next process writes their bytes.
@@ -69,19 +69,14 @@ pub fn give(mut port: Port, supervisor: &Supervisor) {
             let parcels = guests.into_iter().flat_map(|(_, parts)| parts.unsent);
             parcels.for_each(|mut parcel| parcel.answer(Ok(())));
         }
-        Err(error) => {
-            let _ =
-                writeln!(io::stderr(), "the connections to port {} are lost: {error}", port.number);
-        }
+        Err(error) => error.log(&format!("the connections to port {} are lost", port.number)),
     }
 }
 
 pub fn take(key: &str, kept: Kept, handles: &Handles) -> Result<Port> {
-    let Label { format, agent, is_udp } = Payload::of(&kept.value).decode()?;
+    let Label { agent, is_udp, .. } = kept.read("it", FORMAT)?;
     let mut descriptors = kept.descriptors.into_iter();
-    let Some(door) = descriptors.next().filter(|_| format == FORMAT) else {
-        return Err(Error::invalid(format!("it has format {format}, or no socket")));
-    };
+    let door = descriptors.next().ok_or_else(|| Error::invalid("it has no socket"))?;
     let door = if is_udp {
         UdpSocket::from_std(door.into()).map(|socket| Door::Udp(socket.into()))
     } else {
@@ -157,4 +152,25 @@ fn unpack(trunk: &OwnedFd, port: &mut Port) -> io::Result<bool> {
 
 fn failed(cause: io::Error) -> Error {
     Error::from_io("cannot pass a socket on", cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn what_is_kept_is_read_back_unless_it_is_newer() {
+        let door = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let read_as = |format| {
+            let ended = Parts { socket: None, unsent: Default::default(), reason: None };
+            let trunk = pack(&[(7, ended)]).unwrap();
+            let descriptors = vec![door.as_fd().try_clone_to_owned().unwrap(), trunk];
+            let value = Any::of(&Label { format, agent: "ada".into(), is_udp: false })?;
+            take("key", Kept { value, descriptors }, &Handles::default())
+        };
+        let port = read_as(FORMAT).unwrap();
+        assert_eq!((&*port.agent, port.number), ("ada", door.local_addr().unwrap().port()));
+        assert_eq!(Vec::from_iter(port.guests.keys()), [&7]);
+        assert!(read_as(FORMAT + 1).err().unwrap().message.contains("newer"));
+    }
 }

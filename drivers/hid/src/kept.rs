@@ -1,4 +1,4 @@
-//! How the seat passes from one process to the next, while the old one may still be typing.
+//! What a process leaves for the next: the seat, at which it may still be typing.
 //!
 //! At its drain a process leaves a pipe with the supervisor. It closes the other end after its last
 //! job, or by dying, and the next process begins its own jobs only then.
@@ -9,8 +9,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use agentsd_runtime::driver::{Kept, Supervisor};
-use agentsd_runtime::wire::Payload;
-use agentsd_runtime::{Error, Result};
+use agentsd_runtime::{Any, Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
@@ -32,7 +31,7 @@ impl Baton {
         };
         let is_open = |pipe: &OwnedFd| !closes(pipe, Some(&Timespec::default()));
         let pipes = descriptors.into_iter().filter(is_open).map(Arc::new).collect();
-        Ok(Self { holders: Payload::of(&value).decode()?, pipes })
+        Ok(Self { holders: value.decode()?, pipes })
     }
 
     pub fn is_free(&self) -> bool {
@@ -61,11 +60,29 @@ impl Baton {
 
     /// Sends it at once. The future says whether it was taken.
     fn keep(self, supervisor: &Supervisor) -> Result<impl Future<Output = Result<()>> + use<>> {
-        Ok(supervisor.keep(NAME, Payload::of(&self.holders).decode()?, self.pipes))
+        Ok(supervisor.keep(NAME, Any::of(&self.holders)?, self.pipes))
     }
 }
 
 /// Nothing is ever written to it.
 fn closes(pipe: &OwnedFd, within: Option<&Timespec>) -> bool {
     retry_on_intr(|| poll(&mut [PollFd::new(pipe, PollFlags::IN)], within)) != Ok(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_kept_is_read_back_unless_it_is_newer() {
+        let (holders, (theirs, _at_work)) = (BTreeSet::from([3, 7]), io::pipe().unwrap());
+        let read_as = |name: &str| {
+            let descriptors = vec![theirs.try_clone().unwrap().into()];
+            let kept = Kept { value: Any::of(&holders).unwrap(), descriptors };
+            let baton = Baton::find(&mut BTreeMap::from([(name.to_owned(), kept)])).unwrap();
+            (baton.is_free(), baton.holders)
+        };
+        assert_eq!(read_as(NAME), (false, holders.clone()));
+        assert_eq!(read_as("baton 2"), (true, BTreeSet::new()));
+    }
 }
