@@ -46,6 +46,30 @@ async fn requests_go_through_the_proxy_unless_no_proxy_names_their_host() {
 }
 
 #[tokio::test]
+async fn a_proxy_that_cannot_be_read_is_an_error_and_no_direct_connection() {
+    let server = Mock::start().await;
+    let secure = format!("https://{}", server.address);
+    for bad in ["http://me:hunter2 @127.0.0.1:1", "htp://127.0.0.1:1", "http://127.0.0.1:99999"] {
+        let site = Site::new(&config(LOOPBACK, ""));
+        let variables = [
+            ("HTTPS_PROXY", bad),
+            ("HTTP_PROXY", ""),
+            ("http_proxy", bad),
+            ("NO_PROXY", "localhost"),
+        ];
+        let (_daemon, client) = start_with(&site, &variables).await;
+        let before = server.connections();
+        for (url, variable) in [(&secure, "HTTPS_PROXY"), (&server.url("/"), "http_proxy")] {
+            let refused = fails(get(&client, url).await, Code::Unavailable);
+            mentions(&refused, &[variable, "is not the URL of a proxy"]);
+            assert!(!refused.contains("hunter2"), "{refused}");
+        }
+        assert_eq!(server.connections(), before);
+        get(&client, server.url("/").replace("127.0.0.1", "localhost")).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_tunnel_goes_through_the_proxy_with_its_halves_intact() {
     let ((listener, addr), proxy) = (bind().await, Mock::start().await);
     let site = Site::new(&config(&format!("hosts: [{addr:?}]"), ""));

@@ -1,6 +1,6 @@
 //! The proxy that the daemon's environment names.
 
-use std::sync::LazyLock;
+use std::env;
 
 use agentsd_runtime::driver::Workers;
 use agentsd_runtime::{Error, Result};
@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http_body_util::Empty;
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Request, StatusCode, Uri};
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 
 use super::{Offer, Stream, Target, tls, unchecked};
@@ -29,9 +29,15 @@ impl Proxy {
     }
 
     fn choose(scheme: &str, target: &Target) -> Result<Option<Self>> {
-        static ENVIRONMENT: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
-        let uri = format!("{scheme}://{target}").parse::<Uri>().ok();
-        let Some(chosen) = uri.and_then(|uri| ENVIRONMENT.intercept(&uri)) else { return Ok(None) };
+        let named = variable(&format!("{scheme}_proxy")).or_else(|| variable("all_proxy"));
+        let Some((name, url)) = named.filter(|_| !is_exempt(target)) else { return Ok(None) };
+        // The URL is not repeated, since it may hold a password.
+        let chosen = parse(url).ok_or_else(|| {
+            Error::unavailable(format!(
+                "the daemon's {name} is not the URL of a proxy; write it as \
+                 `http://[USER:PASSWORD@]HOST:PORT`, with the password percent-encoded, or unset it"
+            ))
+        })?;
         let (place, kind) = (Target::of(chosen.uri()), chosen.uri().scheme_str());
         let place = place.filter(|_| matches!(kind, Some("http" | "https")));
         // To a proxy on another machine, loopback would mean that machine.
@@ -40,9 +46,8 @@ impl Proxy {
         }
         let place = place.ok_or_else(|| {
             Error::unavailable(format!(
-                "the daemon's proxy for {target} is not an HTTP proxy; set {}_PROXY to \
-                 `http://HOST:PORT`, or add the host to NO_PROXY",
-                scheme.to_uppercase()
+                "the daemon's proxy for {target} is not an HTTP proxy; set {name} to \
+                 `http://HOST:PORT`, or add the host to NO_PROXY"
             ))
         })?;
         let authorization = chosen.basic_auth().cloned();
@@ -89,4 +94,27 @@ impl Proxy {
             status => Err(failed(&status)),
         }
     }
+}
+
+/// The name and the value, in upper case or else in lower. An empty variable counts as unset.
+fn variable(name: &str) -> Option<(String, String)> {
+    [name.to_uppercase(), name.to_owned()].into_iter().find_map(|name| {
+        let value = env::var_os(&name)?.to_string_lossy().trim().to_owned();
+        (!value.is_empty()).then_some((name, value))
+    })
+}
+
+/// A matcher takes a URL that it cannot read for no proxy at all, so it is asked about one variable
+/// at a time.
+fn parse(url: String) -> Option<Intercept> {
+    let proxy = Matcher::builder().all(url).build().intercept(&Uri::from_static("http://any"))?;
+    let place = proxy.uri().authority()?;
+    let has_bad_port = place.port().is_none() && place.as_str() != place.host();
+    (!has_bad_port).then_some(proxy)
+}
+
+fn is_exempt(target: &Target) -> bool {
+    let Some((_, exempt)) = variable("no_proxy") else { return false };
+    let matcher = Matcher::builder().all("http://any").no(exempt).build();
+    format!("http://{target}").parse().is_ok_and(|uri| matcher.intercept(&uri).is_none())
 }
