@@ -183,7 +183,7 @@ class Records:
             names.append(name)
         return union(schema, names), convert
 
-    def module(self) -> str:
+    def module(self, small_items: list[str]) -> str:
         return f'''{NOTICE}
 # ruff: noqa: RUF012
 """The results and the stream items of the built-in calls."""
@@ -193,6 +193,8 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from ._values import Record, each, path_from_wire
+
+_SMALL_ITEMS = frozenset({small_items!r})
 
 ''' + "\n\n".join(self.classes.values())
 
@@ -330,7 +332,8 @@ def generate(table: Schema) -> dict[Path, str]:
     # An agent could only be refused these. The operator makes them by name.
     calls = [Call.read(row, records) for row in table["calls"] if not row.get("for_operator")]
     texts = {flavour.file: calls_module(calls, flavour) for flavour in FLAVOURS}
-    texts["types.py"] = records.module()
+    small_items = [row["name"] for row in table["calls"] if row.get("small_items")]
+    texts["types.py"] = records.module(small_items)
     return {PACKAGE / name: tidy(PACKAGE / name, text) for name, text in texts.items()}
 
 

@@ -111,6 +111,23 @@ def test_an_unread_stream_runs_only_a_window_ahead(kernel, tag):
         assert kernel.call("lab.count", tag=tag).value <= 4 + 16 + 1
 
 
+def test_small_items_have_a_wide_window_unless_one_is_chosen(kernel, folder, monkeypatch):
+    (folder / "a").write_text("line\n" * 600)
+    windows, encode = [], agentsd._wire.encode
+
+    def noting(*frame):
+        windows.extend(options["window"] for options in frame[4:])
+        return encode(*frame)
+
+    monkeypatch.setattr(agentsd._wire, "encode", noting)
+    narrow = kernel.with_options(window=16).with_options(timeout=PATIENCE)
+    for client in (kernel, kernel.with_options(timeout=PATIENCE), narrow):
+        assert len(list(client.fs.grep(folder, "line"))) == 600
+    kernel.call("fs.grep", path=str(folder), pattern="line")
+    list(kernel.fs.read(folder / "a", stream=True))
+    assert windows == [256, 256, 16, 256, 16]
+
+
 @pytest.mark.parametrize("how", ["cancel", "with", "drop"])
 def test_a_stream_that_is_left_is_cancelled(kernel, tag, how):
     numbers = kernel.stream("lab.numbers", tag=tag)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from . import _errors, _wire
 from ._errors import Error, Interrupted, Invalid, Timeout
+from .types import _SMALL_ITEMS
 
 # The daemon keeps the deadlines, so only a frozen one, or an approval, is this late.
 GRACE_SECONDS = 2.0
@@ -20,6 +21,7 @@ _FRAME_CHARGE = 512
 class Options(NamedTuple):
     timeout: float | None = None
     window: int = _wire.STREAM_WINDOW
+    is_window_chosen: bool = False
     upload_credit: bool = False
 
     def changed(self, timeout: float | None, window: int | None) -> "Options":
@@ -27,7 +29,13 @@ class Options(NamedTuple):
             raise ValueError("`timeout` is a number of seconds, above 0 and below 1e9")
         if window is not None and not (isinstance(window, int) and 0 < window < 1 << 32):
             raise ValueError("`window` is a whole number of items, from 1")
-        return Options(timeout or self.timeout, window or self.window)
+        is_chosen = self.is_window_chosen or window is not None
+        return Options(timeout or self.timeout, window or self.window, is_chosen)
+
+    def of(self, call: str) -> "Options":
+        if call in _SMALL_ITEMS and not self.is_window_chosen:
+            return self._replace(window=_wire.WIDE_WINDOW)
+        return self
 
     def overdue(self) -> Timeout:
         return Timeout(

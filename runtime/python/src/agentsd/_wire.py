@@ -12,6 +12,8 @@ from ._values import path_to_wire
 PROTOCOL = 1
 OPEN_CALLS = 1024
 STREAM_WINDOW = 16
+# For a call whose items are small.
+WIDE_WINDOW = 256
 ITEM_BYTES = 256 << 10
 READ_BYTES = 256 << 10
 

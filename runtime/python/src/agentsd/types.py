@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from ._values import Record, each, path_from_wire
 
+_SMALL_ITEMS = frozenset(["fs.glob", "fs.grep"])
+
 
 class Empty(Record):
     """A result with nothing to say."""

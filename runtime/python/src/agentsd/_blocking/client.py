@@ -132,7 +132,7 @@ class Caller:
         self.line, self.options = line, options
 
     def call(self, name: str, args: dict[str, Any], output: type[Output]) -> Output:
-        options, inbox = self.options, SimpleQueue[Reply]()
+        options, inbox = self.options.of(name), SimpleQueue[Reply]()
         connection, call = self.line.begin(name, args, options, inbox)
         deadline = options.timeout and time.monotonic() + options.timeout + GRACE_SECONDS
         credit = Credit(options.window)
@@ -154,7 +154,7 @@ class Caller:
     def stream(
         self, name: str, args: dict[str, Any], item: type[Item], output: type[Output]
     ) -> Stream[Item, Output]:
-        options = self.options._replace(upload_credit=True)
+        options = self.options.of(name)._replace(upload_credit=True)
         begin = functools.partial(self.line.begin, name, args, options)
         return Stream(begin, options, item._of, output._of)
 

@@ -128,7 +128,7 @@ class Caller:
         self.line, self.options = line, options
 
     async def call(self, name: str, args: dict[str, Any], output: type[Output]) -> Output:
-        options, inbox = self.options, Inbox()
+        options, inbox = self.options.of(name), Inbox()
         begun = connection, call = await self.line.begin(name, args, options, inbox)
         clock, credit = start_clock(begun, inbox, options), Credit(options.window)
         try:
@@ -150,7 +150,7 @@ class Caller:
     def stream(
         self, name: str, args: dict[str, Any], item: type[Item], output: type[Output]
     ) -> Stream[Item, Output]:
-        options = self.options._replace(upload_credit=True)
+        options = self.options.of(name)._replace(upload_credit=True)
         begin = functools.partial(self.line.begin, name, args, options)
         return Stream(begin, options, item._of, output._of)
 
