@@ -35,7 +35,7 @@ pub const DEFAULT_ALLOW: [&str; 6] =
 pub const DEFAULT_DENY: [&str; 2] = ["fs.delete", "fs.consume"];
 
 /// Through these, a write in a repository would run as its owner's next `git` command.
-pub const DEFAULT_PROTECT: [&str; 2] = [".git/hooks", ".git/config"];
+pub const DEFAULT_PROTECT: [&str; 3] = [".git/hooks", ".git/config", ".git/commondir"];
 
 pub fn names<'a>(root: &Field<'a>) -> Vec<&'a str> {
     match root.entry("agents") {

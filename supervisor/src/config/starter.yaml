@@ -15,7 +15,7 @@ agents:
     # read: [/usr/share/doc]              # more folders to read
     # write: [/srv/out]                   # more folders to read and write
     # hide: [.env, "**/*.pem"]            # in those folders, yet not to be seen
-    # protect: [.git/hooks, .git/config]  # in those folders, yet not to be changed (the default)
+    # protect: [.git/hooks, .git/config, .git/commondir]  # there, yet not to be changed (the default)
     # hosts: ["*.example.org"]            # where network.* and its commands may connect
     # listen: [8080]                      # ports that it may listen on
     # credentials: [{host: api.example.org, header: Authorization, prefix: "Bearer ", env: API_TOKEN}]

@@ -3,6 +3,7 @@
 use std::fs;
 
 use agentsd_runtime::Code;
+use agentsd_runtime::syscalls::fs::Write;
 use agentsd_tests::{fails, mentions, until};
 
 use super::link;
@@ -82,6 +83,10 @@ async fn by_default_git_works_and_its_hooks_and_settings_cannot_be_changed() {
         agent.ok("cat .git/config >>a; git add a; git commit -qm more").await;
     }
     assert_eq!(agent.read("work/.git/config"), settings);
+    // Git would take its hooks and settings from the folder that this names.
+    let (path, data) = (".git/commondir".into(), Some("../mine".into()));
+    let redirected = agent.call(Write { path, data, ..Write::default() }).await;
+    mentions(&fails(redirected, Code::Denied), &["`protect: [.git/commondir]`"]);
     agent.regrant("protect: []").await;
     agent.ok("echo x >.git/hooks/pre-commit").await;
 }
