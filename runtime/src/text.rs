@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::{Error, Result};
+
 /// No name of ours is this long, and comparing costs the product of the lengths.
 const LONGEST_NAME: usize = 128;
 
@@ -40,6 +42,15 @@ pub fn suggest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         None if candidates.is_empty() => "there are none".to_owned(),
         None => format!("the choices are {}", candidates.join(", ")),
     }
+}
+
+/// Refuses the argument `name` if it has more than `limit` bytes.
+pub fn check_length(name: &str, text: &str, limit: usize, cure: &str) -> Result<()> {
+    if text.len() <= limit {
+        return Ok(());
+    }
+    let length = text.len();
+    Err(Error::too_large(format!("`{name}` has {length} bytes, and the limit is {limit}; {cure}")))
 }
 
 /// At most `limit` bytes of `text`, with an ellipsis where it was cut.

@@ -76,7 +76,7 @@ impl Handlers for Memory {
 
     async fn search(&self, args: Search, call: &mut Call<Search>) -> Result<Found> {
         let scope = Scope::resolve(args.scope, call.agent(), call.grant())?;
-        check_query(&args.query)?;
+        text::check_length("query", &args.query, QUERY_BYTES, "search for a part of it")?;
         let limit = page_length(args.limit, DEFAULT_HITS)?;
         let prefix = args.prefix.unwrap_or_default();
         let question = Question { text: args.query, prefix, limit, ..Question::default() };
@@ -114,22 +114,10 @@ fn place_of<S: Syscall>(scope: Option<String>, key: String, call: &Call<S>) -> R
 }
 
 fn check_key(key: &str) -> Result<()> {
-    match key.len() {
-        0 => Err(Error::invalid("`key` is empty; give it at least one character")),
-        1..=KEY_BYTES => Ok(()),
-        length => Err(Error::too_large(format!(
-            "`key` has {length} bytes, and the limit is {KEY_BYTES}; put long text in the value"
-        ))),
+    if key.is_empty() {
+        return Err(Error::invalid("`key` is empty; give it at least one character"));
     }
-}
-
-fn check_query(query: &str) -> Result<()> {
-    match query.len() {
-        0..=QUERY_BYTES => Ok(()),
-        length => Err(Error::too_large(format!(
-            "`query` has {length} bytes, and the limit is {QUERY_BYTES}; search for a part of it"
-        ))),
-    }
+    text::check_length("key", key, KEY_BYTES, "put long text in the value")
 }
 
 fn check_ttl(ttl: f64) -> Result<()> {

@@ -1,3 +1,5 @@
+//! The calls.
+
 use agentsd_runtime::Result;
 use agentsd_runtime::driver::Call;
 use agentsd_runtime::hosts::Hosts;

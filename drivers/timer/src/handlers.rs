@@ -138,7 +138,12 @@ impl Timers {
 
     /// The next firings: at least one, and at most `count`.
     async fn search(&self, cron: Recurrence, after: f64, count: usize) -> Result<Vec<f64>> {
-        check_length("expr", &cron.expr, EXPR_BYTES, "use ranges and steps in place of lists")?;
+        text::check_length(
+            "expr",
+            &cron.expr,
+            EXPR_BYTES,
+            "use ranges and steps in place of lists",
+        )?;
         let times = self.searchers.run(move || {
             let schedule = Schedule::parse(&cron.expr, clock::zone(cron.zone.as_deref())?)?;
             let times: Vec<_> = schedule.after(after).take(count).collect();
@@ -176,15 +181,12 @@ impl Timers {
 }
 
 fn check_callback(callback: &str) -> Result<()> {
-    check_length("callback", callback, CALLBACK_BYTES, "it is a label, so put data in `payload`")
-}
-
-fn check_length(name: &str, text: &str, limit: usize, cure: &str) -> Result<()> {
-    if text.len() <= limit {
-        return Ok(());
-    }
-    let length = text.len();
-    Err(Error::too_large(format!("`{name}` has {length} bytes, and the limit is {limit}; {cure}")))
+    text::check_length(
+        "callback",
+        callback,
+        CALLBACK_BYTES,
+        "it is a label, so put data in `payload`",
+    )
 }
 
 fn encode_payload(payload: Any) -> Result<Payload> {

@@ -11,10 +11,11 @@ use agentsd_runtime::driver::Workers;
 use futures_util::future::try_join5;
 use tokio_postgres::types::Type;
 
-use super::connection::{Connection, Outcome, Parameter};
+use super::connection::{Connection, Parameter};
 use super::keys;
 use super::rows::{self, Edited};
 use super::schema::{self, LOCKS, name_of};
+use super::trouble::Outcome;
 use crate::backend::{Decide, Decision, Edit, Place, Seen, Sight};
 use crate::version::History;
 

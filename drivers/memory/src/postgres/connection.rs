@@ -1,6 +1,5 @@
-//! One connection to the server, and the ways in which work on it can fail.
+//! One connection to the server.
 
-use std::error::Error as _;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -10,11 +9,11 @@ use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::SslMode;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row, RowStream};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::trouble::{Outcome, Trouble};
 use super::{Url, schema};
 
 /// For a connection, or the answer to a small statement. Only a server in trouble takes longer.
@@ -30,19 +29,6 @@ pub fn patience_for(bytes: usize) -> Duration {
 }
 
 pub type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
-pub type Outcome<T> = Result<T, Trouble>;
-
-#[derive(Clone)]
-pub enum Trouble {
-    /// There is no connection to be had, or the server has gone silent.
-    Away(String),
-    /// The connection broke. Another may work.
-    Lost(String),
-    /// Another daemon has not let go of a scope.
-    Contended,
-    /// The server turned a statement down, or gave an answer that makes no sense.
-    Failed(String),
-}
 
 pub struct Database {
     pub name: String,
@@ -184,44 +170,4 @@ pub async fn within<T>(
 ) -> Outcome<T> {
     let silent = |_| Trouble::Away(format!("it gave no answer within {} s", patience.as_secs()));
     Ok(tokio::time::timeout(patience, work).await.map_err(silent)??)
-}
-
-impl Trouble {
-    pub fn damaged(what: &str) -> Self {
-        Self::Failed(format!("it holds {what}; restore it from a backup"))
-    }
-
-    fn cause(&self) -> &str {
-        match self {
-            Self::Away(cause) | Self::Lost(cause) | Self::Failed(cause) => cause,
-            Self::Contended => "another daemon keeps the scope locked; try again shortly",
-        }
-    }
-}
-
-impl From<tokio_postgres::Error> for Trouble {
-    fn from(error: tokio_postgres::Error) -> Self {
-        let Some(refusal) = error.as_db_error() else {
-            let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-            return Self::Lost(format!("{error}{cause}"));
-        };
-        // A server that has become a standby may have a successor among the URL's hosts.
-        let is_over = matches!(refusal.severity(), "FATAL" | "PANIC")
-            || matches!(
-                &refusal.code().code().as_bytes(),
-                [b'0', b'8', ..] | [b'5', b'7', b'P', ..]
-            )
-            || *refusal.code() == SqlState::READ_ONLY_SQL_TRANSACTION;
-        match refusal.code() {
-            &SqlState::LOCK_NOT_AVAILABLE | &SqlState::T_R_DEADLOCK_DETECTED => Self::Contended,
-            _ if is_over => Self::Lost(refusal.message().into()),
-            _ => Self::Failed(refusal.message().into()),
-        }
-    }
-}
-
-impl From<Error> for Trouble {
-    fn from(error: Error) -> Self {
-        Self::Failed(error.message)
-    }
 }

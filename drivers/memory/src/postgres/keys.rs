@@ -7,8 +7,9 @@ use agentsd_runtime::syscalls::memory::Stored;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use super::connection::{Connection, Outcome, Trouble, patience_for};
+use super::connection::{Connection, patience_for};
 use super::schema::{LIVE, end_of, key_from, name_of, number_from};
+use super::trouble::{Outcome, Trouble};
 use crate::backend::{Place, Range, Seen, Sight};
 use crate::version::History;
 

@@ -12,6 +12,7 @@ mod rows;
 mod schema;
 mod search;
 mod tls;
+mod trouble;
 mod url;
 mod writer;
 

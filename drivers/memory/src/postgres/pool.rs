@@ -8,7 +8,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::connection::{Connection, Database, Outcome, Trouble};
+use super::connection::{Connection, Database};
+use super::trouble::{Outcome, Trouble};
 
 pub struct Pool {
     database: Arc<Database>,

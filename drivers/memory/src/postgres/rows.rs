@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio_postgres::types::Type;
 
-use super::connection::{Connection, Outcome, Parameter, Trouble};
+use super::connection::{Connection, Parameter};
 use super::schema::name_of;
+use super::trouble::{Outcome, Trouble};
 use crate::backend::{Edit, Place, Put};
 use crate::search::{text_of, tokens_of_document};
 

@@ -3,7 +3,8 @@
 use agentsd_runtime::syscalls::memory::KEY_BYTES;
 use agentsd_runtime::{Error, Result};
 
-use super::connection::{Connection, Outcome, Trouble};
+use super::connection::Connection;
+use super::trouble::{Outcome, Trouble};
 use crate::backend::Place;
 use crate::scope::Scope;
 

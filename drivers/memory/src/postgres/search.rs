@@ -10,8 +10,9 @@ use agentsd_runtime::syscalls::memory::Hit;
 use futures_util::TryStreamExt;
 use tokio_postgres::types::Type;
 
-use super::connection::{Connection, Outcome, Parameter, within};
+use super::connection::{Connection, Parameter, within};
 use super::schema::{LIVE, end_of, key_from, number_from};
+use super::trouble::Outcome;
 use crate::backend::{Findings, Question};
 use crate::search::{Best, Query, Ranking, Statistics, snippet, text_of};
 

@@ -14,8 +14,9 @@ use agentsd_runtime::{Error, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::batch::{Batch, Job};
-use super::connection::{Connection, Database, Outcome, PATIENCE, Trouble, patience_for};
+use super::connection::{Connection, Database, PATIENCE, patience_for};
 use super::rows;
+use super::trouble::{Outcome, Trouble};
 
 /// A batch stops growing at this size, so that a small write never waits behind much.
 const BATCH_BYTES: usize = MIB;
