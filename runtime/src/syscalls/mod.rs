@@ -14,6 +14,7 @@ pub mod display;
 pub mod fs;
 pub mod hid;
 pub mod input;
+#[expect(dead_code, reason = "no agent makes these calls, so `all` leaves out their entries")]
 pub mod keeper;
 pub mod memory;
 pub mod network;
