@@ -200,6 +200,23 @@ async fn on_event_hears_of_a_death_a_failing_a_recovery_and_a_rollback() {
 }
 
 #[tokio::test]
+async fn on_event_gets_no_secret_that_is_meant_for_a_driver() {
+    let site = agentsd_tests::Site::new(
+        "
+supervision: {on_event: [sh, -c, 'echo \"${URL-no} ${KEY-no} ${OWN-no}\" >>$T/heard']}
+drivers: {memory: {enabled: false, settings: {postgres_url_env: URL}}}
+agents: {default: {credentials: [{host: localhost, header: Authorization, env: KEY}]}}
+",
+    );
+    let mut serve = site.command("serve");
+    serve.envs([("URL", "secret"), ("KEY", "secret"), ("OWN", "kept")]);
+    let daemon = Daemon::start_by(&site, serve).await;
+    daemon.kill_driver("timer").await;
+    until("on_event to run", async || daemon.read("heard").ends_with('\n')).await;
+    assert_eq!(daemon.read("heard").lines().next(), Some("no no kept"));
+}
+
+#[tokio::test]
 async fn an_on_event_that_hangs_or_is_missing_holds_up_no_restart() {
     for command in ["[sleep, '999']", "[$T/missing]"] {
         let config = format!("{}supervision: {{on_event: {command}}}", puppet::CONFIG);

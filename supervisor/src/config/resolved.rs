@@ -7,6 +7,7 @@ use std::time::Duration;
 use agentsd_runtime::{Any, Grant};
 
 use super::Whitelist;
+use crate::builtin;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -56,6 +57,19 @@ pub struct AgentConfig {
     pub grant: Grant,
     /// The user ids that may connect as this agent with no token.
     pub users: Vec<u32>,
+}
+
+impl Config {
+    /// The variables that hold the drivers' secrets, less those that are meant for `driver`.
+    pub fn secrets_kept_from(&self, driver: Option<&str>) -> Vec<String> {
+        let signs_requests = driver.is_some_and(|name| builtin::reach(name).credentials);
+        let credentials = self.agents.values().flat_map(|agent| &agent.grant.credentials);
+        let credentials = credentials.filter(|_| !signs_requests).map(|it| it.env.clone());
+        let others = self.drivers.iter().filter(|(name, _)| Some(name.as_str()) != driver);
+        let databases =
+            others.filter_map(|(name, it)| builtin::database_variable(name, &it.settings));
+        credentials.chain(databases).collect()
+    }
 }
 
 impl Default for Supervision {

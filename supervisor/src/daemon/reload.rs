@@ -44,9 +44,7 @@ pub async fn adopt(kernel: &Arc<Kernel>, config: Arc<Config>) -> Result<()> {
     kernel.services.bus.ask(|directory| directory.enrol(enrolments)).await?;
     kernel.launcher.keepers.adopt(&config);
     kernel.door.adjust(&config);
-    let hook =
-        config.on_event.clone().map(|command| Hook { command, folder: config.folder.clone() });
-    kernel.hook.send_replace(hook);
+    kernel.hook.send_replace(Hook::of(&config));
     for member in kernel.members().values() {
         member.driver.tell(Event::Tune(config.supervision));
     }

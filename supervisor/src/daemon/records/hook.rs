@@ -11,6 +11,7 @@ use tokio::process::Command;
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::sync::watch;
 
+use crate::config::Config;
 use crate::daemon::host::children::Children;
 use crate::daemon::host::systemd;
 
@@ -20,11 +21,18 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Hook {
-    pub command: Vec<String>,
-    pub folder: PathBuf,
+    command: Vec<String>,
+    folder: PathBuf,
+    /// The variables that it does not inherit.
+    secrets: Vec<String>,
 }
 
 impl Hook {
+    pub fn of(config: &Config) -> Option<Self> {
+        let (command, folder) = (config.on_event.clone()?, config.folder.clone());
+        Some(Self { command, folder, secrets: config.secrets_kept_from(None) })
+    }
+
     /// Runs the hook that is configured at the time, for each notable event in turn.
     pub async fn serve(
         hook: watch::Receiver<Option<Self>>,
@@ -53,7 +61,7 @@ impl Hook {
         let (program, arguments) = self.command.split_first().context("it is empty")?;
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::piped()).process_group(0).kill_on_drop(true);
-        for variable in systemd::VARIABLES {
+        for variable in self.secrets.iter().map(String::as_str).chain(systemd::VARIABLES) {
             command.env_remove(variable);
         }
         if self.folder.is_dir() {
