@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use agentsd_runtime::client::{Client, Endpoint};
 use agentsd_runtime::home::Home;
-use agentsd_runtime::syscalls::Syscall;
+use agentsd_runtime::syscalls::{Syscall, sys};
 use agentsd_runtime::wire::{OPERATOR, Options, Payload};
-use agentsd_runtime::{Code, Error};
+use agentsd_runtime::{Code, Result};
+use futures_util::future::{BoxFuture, LocalBoxFuture};
+use tokio::time::timeout;
 
 use super::failure::{Exit, Failure, Outcome};
 
@@ -81,24 +83,34 @@ pub fn missing_token(home: &Home, agent: &str) -> [String; 2] {
 /// Makes a call that a living daemon answers at once. The result stays encoded, so that `--json`
 /// can pass on what a newer daemon adds to it.
 pub async fn query<S: Syscall>(client: &Client, args: S) -> Outcome<Payload> {
-    let call = async {
-        client.open_raw(S::NAME, Payload::of(&args), Options::default()).await?.finish().await
-    };
-    match tokio::time::timeout(PATIENCE, call).await {
-        Ok(Err(Error { code: Code::Unavailable | Code::Interrupted, message, .. })) => {
-            Err(Failure::new(Exit::NoDaemon, message))
-        }
-        Ok(answer) => Ok(answer?),
-        Err(_) => Err(Failure::new(Exit::NoDaemon, "the daemon does not answer; is it frozen?")),
-    }
+    let answer = timeout(PATIENCE, call_encoded(client, S::NAME, Payload::of(&args))).await;
+    let frozen = |_| Failure::new(Exit::NoDaemon, "the daemon does not answer; is it frozen?");
+    answer.map_err(frozen)?.map_err(Failure::of_daemon)
+}
+
+pub async fn ask_status(client: &Client) -> Outcome<sys::Report> {
+    Ok(query(client, sys::Status {}).await?.decode()?)
+}
+
+/// Boxed, so that the program has this code once, and not in the future of each caller.
+pub fn call_encoded<'a>(
+    client: &'a Client,
+    name: &'a str,
+    args: Payload,
+) -> BoxFuture<'a, Result<Payload>> {
+    Box::pin(async move { client.open_raw(name, args, Options::default()).await?.finish().await })
 }
 
 /// Runs a command on a runtime of its own.
 pub fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|cause| Failure::io("cannot start", &cause))?;
-    let outcome = runtime.block_on(command);
-    // A thread may still wait for standard input.
-    runtime.shutdown_background();
-    outcome
+    // Not generic, or each command would have its own copy of the runtime's loop.
+    fn run(command: LocalBoxFuture<'_, Outcome>) -> Outcome {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|cause| Failure::io("cannot start", &cause))?;
+        let outcome = runtime.block_on(command);
+        // A thread may still wait for standard input.
+        runtime.shutdown_background();
+        outcome
+    }
+    run(Box::pin(command))
 }

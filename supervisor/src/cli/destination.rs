@@ -9,6 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::failure::{Exit, Failure, Outcome};
 use super::interrupt::Interrupt;
+use crate::disk::{blocking, draft_in, publish};
 
 /// What a command writes to. The command flushes it.
 pub struct Sink {
@@ -33,9 +34,12 @@ pub async fn write_to<T>(
     };
     let (name, mut interrupt) = (file.display().to_string(), Interrupt::catch()?);
     let written = async {
-        let draft = Draft::beside(file).map_err(|cause| unwritable(&name, &cause))?;
-        let result = work(Sink::new(draft.file.as_file().try_clone(), &name)?).await?;
-        blocking(move || draft.commit()).await?.map_err(|cause| unwritable(&name, &cause))?;
+        let (draft, target) =
+            draft_beside(file).map_err(|cause| Failure::unwritable(&name, &cause))?;
+        let result = work(Sink::new(draft.as_file().try_clone(), &name)?).await?;
+        blocking(move || publish(draft, &target))
+            .await?
+            .map_err(|cause| Failure::unwritable(&name, &cause))?;
         Ok(result)
     };
     let outcome = tokio::select! {
@@ -46,19 +50,14 @@ pub async fn write_to<T>(
     outcome
 }
 
-/// Runs file work on a thread, so that progress is still drawn.
-pub async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Outcome<T> {
-    tokio::task::spawn_blocking(job).await.map_err(|cause| Failure::failed(cause.to_string()))
-}
-
 impl Sink {
     fn new(file: io::Result<File>, name: &str) -> Outcome<Self> {
-        let file = file.map_err(|cause| unwritable(name, &cause))?;
+        let file = file.map_err(|cause| Failure::unwritable(name, &cause))?;
         Ok(Self { out: BufWriter::new(file), name: name.to_owned() })
     }
 
     pub fn failure(&self, cause: &io::Error) -> Failure {
-        unwritable(&self.name, cause)
+        Failure::unwritable(&self.name, cause)
     }
 }
 
@@ -72,33 +71,13 @@ impl Write for Sink {
     }
 }
 
-struct Draft {
-    file: NamedTempFile,
-    target: PathBuf,
-}
-
-impl Draft {
-    fn beside(file: &Path) -> io::Result<Self> {
-        // A rename would put a plain file in the place of a device or a link.
-        if fs::metadata(file).is_ok_and(|existing| !existing.is_file()) {
-            let words = "it is not a plain file; name one, or `-` for standard output";
-            return Err(io::Error::other(words));
-        }
-        let target = fs::canonicalize(file).or_else(|_| std::path::absolute(file))?;
-        let folder = fs::canonicalize(target.parent().unwrap_or(&target))?;
-        Ok(Self { file: NamedTempFile::with_prefix_in(".agentsd-draft-", folder)?, target })
+/// The draft, and the place that it is to take.
+fn draft_beside(file: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
+    // A rename would put a plain file in the place of a device or a link.
+    if fs::metadata(file).is_ok_and(|existing| !existing.is_file()) {
+        let words = "it is not a plain file; name one, or `-` for standard output";
+        return Err(io::Error::other(words));
     }
-
-    fn commit(self) -> io::Result<()> {
-        self.file.as_file().sync_all()?;
-        self.file.persist(&self.target)?;
-        File::open(self.target.parent().unwrap_or(&self.target))?.sync_all()
-    }
-}
-
-fn unwritable(name: &str, cause: &io::Error) -> Failure {
-    match cause.kind() {
-        io::ErrorKind::BrokenPipe => Failure::silent(Exit::ReaderLeft),
-        _ => Failure::io(format!("cannot write {name}"), cause),
-    }
+    let target = fs::canonicalize(file).or_else(|_| std::path::absolute(file))?;
+    Ok((draft_in(&fs::canonicalize(target.parent().unwrap_or(&target))?)?, target))
 }

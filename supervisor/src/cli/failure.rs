@@ -51,6 +51,22 @@ impl Failure {
         Self::failed(format!("{doing}: {cause}"))
     }
 
+    /// A reader that has left is no error.
+    pub fn unwritable(name: &str, cause: &io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::BrokenPipe => Self::silent(Exit::ReaderLeft),
+            _ => Self::io(format_args!("cannot write {name}"), cause),
+        }
+    }
+
+    /// For a call that the daemon itself serves, and so is cut off only by the daemon's end.
+    pub fn of_daemon(error: Error) -> Self {
+        match error.code {
+            Code::Unavailable | Code::Interrupted => Self::new(Exit::NoDaemon, error.message),
+            _ => error.into(),
+        }
+    }
+
     /// Writes the message to standard error.
     pub fn report(self) -> ExitCode {
         let mut lines = self.message.lines();

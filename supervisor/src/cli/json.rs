@@ -59,9 +59,14 @@ pub fn line(json: &Json) -> String {
     if printable(&text) == text {
         return text;
     }
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.split_inclusive(|_| true) {
-        if printable(character) == character {
+    escape(&text, |character| printable(character) == character)
+}
+
+/// The text of some JSON, in which each character that is not `plain` is written as its number.
+pub fn escape(json: &str, plain: fn(&str) -> bool) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.split_inclusive(|_| true) {
+        if plain(character) {
             escaped.push_str(character);
         } else {
             escaped.extend(character.encode_utf16().map(|unit| format!("\\u{unit:04x}")));
@@ -83,7 +88,8 @@ fn bytes(data: &[u8]) -> Json {
     str::from_utf8(data).map_or_else(|_| json!({"base64": BASE64.encode(data)}), Json::from)
 }
 
-fn key(key: &Value) -> String {
+/// How a key is spelt that may not be text.
+pub fn key(key: &Value) -> String {
     // Quoting keys within keys would double the backslashes at each level, so those go encoded.
     let nested = |value: &Value| value.is_map() || value.is_array();
     if key.is_map() || key.as_array().is_some_and(|items| items.iter().any(nested)) {

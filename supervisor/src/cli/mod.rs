@@ -5,20 +5,21 @@
 //! and `dispatch` below. The other modules here are what commands share.
 
 mod commands;
-pub mod context;
-pub mod destination;
-pub mod failure;
-pub mod human;
-pub mod interrupt;
-pub mod json;
+mod context;
+mod destination;
+mod failure;
+mod human;
+mod interrupt;
+mod json;
 #[cfg(test)]
 mod manual;
-pub mod occasion;
-pub mod output;
-pub mod progress;
-pub mod schema;
-pub mod style;
-pub mod table;
+mod occasion;
+mod output;
+mod process;
+mod progress;
+mod schema;
+mod style;
+mod table;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -149,10 +150,10 @@ fn dispatch(command: Command, context: &Context) -> Outcome<ExitCode> {
         Command::Metrics => block_on(metrics::run(context)),
         Command::Doctor(args) => block_on(doctor::run(args, context)),
         Command::Call(args) => block_on(call::run(args, context)),
-        Command::Mcp(args) => return mcp::run(args, context),
-        Command::Run(args) => return run::run(args, context),
-        Command::Runs(args) => return runs::run(args, context),
-        Command::Console(args) => return console::run(args, context),
+        Command::Mcp(args) => block_on(mcp::run(args, context)),
+        Command::Run(args) => block_on(run::run(args, context)),
+        Command::Runs(args) => block_on(runs::run(args, context)),
+        Command::Console(args) => block_on(console::run(args, context)),
         Command::Approvals(args) => block_on(approvals::run(args, context)),
         Command::Stdio(args) => stdio::run(&args, context),
         Command::Syscalls(args) => block_on(syscalls::run(args, context)),

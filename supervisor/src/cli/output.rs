@@ -5,12 +5,18 @@ use std::io::{self, IsTerminal, Write};
 
 use agentsd_runtime::text::printable;
 
-use super::failure::{Exit, Failure, Outcome};
+use super::failure::{Failure, Outcome};
 use super::json;
+use super::style::{GOOD, PLAIN, WARNING, paint};
 
 /// Writes `text` and a line end. Styles are dropped unless a terminal wants them.
 pub fn print(text: &str) -> Outcome {
     write(anstream::stdout().lock(), format!("{text}\n").as_bytes())
+}
+
+/// Says what has been done, as in "restored 3 files".
+pub fn done(verb: &str, what: &str) -> Outcome {
+    print(&format!("{} {}", paint(GOOD, verb), paint(PLAIN, what)))
 }
 
 /// Writes one line of JSON.
@@ -28,6 +34,15 @@ pub fn note(text: &str) {
     let _ = write(anstream::stderr().lock(), format!("{text}\n").as_bytes());
 }
 
+pub fn warn(text: &str) {
+    note(&format!("{} {}", paint(WARNING, "warning:"), paint(PLAIN, text)));
+}
+
+/// A note that names this program, for where it is mixed with the output of others.
+pub fn remark(text: &str) {
+    note(&format!("agentsd: {}", inert(text)));
+}
+
 /// Whether `stream` is a terminal on which the cursor can move.
 pub fn is_screen(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
@@ -43,10 +58,8 @@ pub fn inert(text: &str) -> String {
 }
 
 fn write(mut stream: impl Write, bytes: &[u8]) -> Outcome {
-    stream.write_all(bytes).and_then(|()| stream.flush()).map_err(|cause| match cause.kind() {
-        io::ErrorKind::BrokenPipe => Failure::silent(Exit::ReaderLeft),
-        _ => Failure::io("cannot write the output", &cause),
-    })
+    let written = stream.write_all(bytes).and_then(|()| stream.flush());
+    written.map_err(|cause| Failure::unwritable("the output", &cause))
 }
 
 #[cfg(test)]

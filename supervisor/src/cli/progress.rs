@@ -1,5 +1,6 @@
 //! Shows that a long wait is going somewhere.
 
+use std::convert::Infallible;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -22,11 +23,11 @@ pub async fn during<T>(doing: &str, work: impl Future<Output = T>) -> T {
 pub async fn during_changing<T>(doing: impl Fn() -> String, work: impl Future<Output = T>) -> T {
     tokio::select! {
         result = work => result,
-        never = spin(doing), if output::is_screen(&io::stderr()) => never,
+        never = spin(&doing), if output::is_screen(&io::stderr()) => match never {},
     }
 }
 
-async fn spin<T>(doing: impl Fn() -> String) -> T {
+async fn spin(doing: &dyn Fn() -> String) -> Infallible {
     let start = Instant::now();
     sleep(QUIET).await;
     let line = Line;

@@ -24,8 +24,7 @@ mod properties;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 pub use agents::{DEFAULT_ALLOW, DEFAULT_DENY, DEFAULT_PROTECT};
@@ -39,6 +38,8 @@ use places::Places;
 pub use resolved::{AgentConfig, Config, DriverConfig, Supervision};
 pub use show::{command_line, show};
 pub use whitelist::{Decision, Whitelist};
+
+use crate::disk::read_up_to;
 
 /// What `agentsd init` writes.
 pub const STARTER: &str = include_str!("starter.yaml");
@@ -92,13 +93,9 @@ pub fn agent_for_occasion(
 
 /// `what` the file is, for a message.
 fn read(file: &Path, what: &str) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    File::open(file)
-        .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|cause| format!("cannot read the {what}: {cause}"))?;
-    if bytes.len() > LARGEST_FILE {
-        return Err(format!("a {what} file holds at most 1 MiB; is this the right file?"));
-    }
+    let bytes = read_up_to(file, LARGEST_FILE)
+        .map_err(|cause| format!("cannot read the {what}: {cause}"))?
+        .ok_or_else(|| format!("a {what} file holds at most 1 MiB; is this the right file?"))?;
     String::from_utf8(bytes).map_err(|cause| format!("{cause}; save the file as UTF-8"))
 }
 

@@ -5,14 +5,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    Access, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreatedAttr,
     RulesetError, Scope, make_bitflags, path_beneath_rules,
 };
 
-use super::offer::{LANDLOCK_MOVES, OFFER};
-
-/// The newest that this was tried on. An older kernel takes what it knows.
-const KNOWN: ABI = ABI::V9;
+use super::offer::{LANDLOCK, LANDLOCK_MOVES, OFFER};
 
 pub type Rights = BitFlags<AccessFs>;
 
@@ -36,7 +33,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn no_files() -> Self {
-        let (handled, scopes) = (AccessFs::from_all(KNOWN), Scope::from_all(KNOWN));
+        let (handled, scopes) = (AccessFs::from_all(LANDLOCK), Scope::from_all(LANDLOCK));
         Self { handled, allowed: Vec::new(), scopes, ports: Vec::new() }
     }
 

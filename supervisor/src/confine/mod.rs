@@ -26,7 +26,7 @@ mod trampoline;
 pub use cage::limit_memory;
 pub use desktop::Server;
 pub use footing::Footing;
-pub use needs::is_interpreter;
+pub use needs::{holder, is_interpreter};
 pub use plan::{Plan, Terms};
 pub use reach::{Files, Reach};
 pub use trampoline::{Trampoline, main};

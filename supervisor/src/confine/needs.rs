@@ -205,7 +205,7 @@ fn stem(program: &Path) -> String {
 }
 
 /// `PREFIX`, for a program at `PREFIX/folder/NAME`.
-fn holder<'a>(program: &'a Path, folder: &str) -> Option<&'a Path> {
+pub fn holder<'a>(program: &'a Path, folder: &str) -> Option<&'a Path> {
     program.parent().filter(|parent| parent.ends_with(folder))?.parent()
 }
 

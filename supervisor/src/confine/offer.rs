@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 use std::{io, ptr};
 
-/// The Landlock ABI from which a file can move between folders.
+/// The newest Landlock ABI that has been tried. An older kernel enforces the part that it knows.
+pub const LANDLOCK: landlock::ABI = landlock::ABI::V9;
+/// The one from which a file can move between folders.
 pub const LANDLOCK_MOVES: u32 = 2;
 /// The one from which it guards against truncation.
 pub const LANDLOCK_TRUNCATES: u32 = 3;

@@ -20,6 +20,7 @@ use super::seccomp::{Filter, Liberties};
 use super::{Files, Reach};
 use crate::builtin;
 use crate::config::Config;
+use crate::disk::is_in_system_folders;
 
 const DEVICES: [&str; 3] = ["/dev/random", "/dev/urandom", "/dev/zero"];
 /// Where a language's runtime learns about itself and the machine.
@@ -153,11 +154,7 @@ impl Plan {
 
         // A home or a workspace may well lie under /opt or /usr.
         let state = self.state.canonicalize()?;
-        let is_system = |path: &&FilePath| {
-            SYSTEM_FOLDERS
-                .iter()
-                .any(|system| path.parent().is_some_and(|up| up.starts_with(system)))
-        };
+        let is_system = |path: &&FilePath| path.parent().is_some_and(is_in_system_folders);
         let closed = self.workspaces.iter().filter(is_system).flat_map(|it| it.canonicalize());
         let closed: Vec<_> = closed.chain([state.clone()]).collect();
         for folder in SYSTEM_FOLDERS {

@@ -49,7 +49,7 @@ pub fn main() -> ExitCode {
             let Err(cause) = become_driver(&plan);
             let _ = write!(note, "{cause}");
         }
-        Err(_) => eprintln!("agentsd: `confine` is for the daemon to start"),
+        Err(_) => _ = writeln!(io::stderr(), "agentsd: `confine` is for the daemon to start"),
     }
     ExitCode::FAILURE
 }

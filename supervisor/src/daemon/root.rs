@@ -1,6 +1,6 @@
 //! The root of the tree: brings the daemon up, answers signals, mends a lost actor, and takes it down.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ use super::driver::{Driver, Launcher};
 use super::host::children::Children;
 use super::host::socket::Socket;
 use super::host::state::StateFolder;
-use super::host::{random_hex, systemd};
+use super::host::{blocking, random_hex, systemd};
 use super::kernel::Kernel;
 use super::listener::{self, Listener};
 use super::machine::Command;
@@ -128,7 +128,7 @@ async fn start(
     if std::io::stderr().is_terminal() {
         let welcome =
             super::welcome::text(&kernel.state.home, &config, &sys::summary(kernel).await);
-        tokio::task::spawn_blocking(move || eprintln!("{welcome}"));
+        drop(blocking(move || writeln!(std::io::stderr(), "{welcome}")));
     }
     Ok((sys, listener))
 }

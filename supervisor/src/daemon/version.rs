@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
@@ -15,12 +15,12 @@ use std::time::SystemTime;
 
 use agentsd_runtime::Any;
 use futures_util::future::BoxFuture;
-use parking_lot::{Mutex, MutexGuard};
-use sha2::{Digest, Sha256};
+use parking_lot::Mutex;
 use tokio::net::UnixStream;
 
 use super::host::state::make_private_folder;
 use crate::confine::is_interpreter;
+use crate::disk::digest;
 
 /// The kernel keeps this file as it was for as long as the daemon runs, so it needs no copy.
 const OWN_EXECUTABLE: &str = "/proc/self/exe";
@@ -157,17 +157,17 @@ impl Versions {
         let script =
             command.get(1).map(|first| setup.folder.join(first)).filter(|first| first.is_file());
         let source = script.clone().unwrap_or_else(|| path.clone());
-        let mut file = File::open(&source)?;
+        let file = File::open(&source)?;
         let was = stamp(&file.metadata()?);
 
         let (program, sha256) = if script.is_some() || is_interpreter(&path) || !is_native(&file) {
-            (Program::OnDisk(path), digest(&mut file, io::sink())?)
+            (Program::OnDisk(path), sha256_of(&file)?)
         } else if fs::metadata(OWN_EXECUTABLE).is_ok_and(|own| stamp(&own) == was) {
             let known = self.own_sha256.get().cloned();
-            let sha256 = known.map_or_else(|| digest(&mut file, io::sink()), Ok)?;
+            let sha256 = known.map_or_else(|| sha256_of(&file), Ok)?;
             (Program::OnDisk(OWN_EXECUTABLE.into()), self.own_sha256.get_or_init(|| sha256).clone())
         } else {
-            let (copy, sha256) = self.shelf.copy(&path, &mut file).map_err(|cause| {
+            let (copy, sha256) = self.shelf.copy(&path, &file).map_err(|cause| {
                 let folder = self.shelf.folder.display();
                 io::Error::new(cause.kind(), format!("cannot keep a copy in {folder}: {cause}"))
             })?;
@@ -178,10 +178,10 @@ impl Versions {
 }
 
 impl Shelf {
-    fn copy(self: &Arc<Self>, path: &Path, file: &mut File) -> io::Result<(Arc<Copy>, String)> {
-        let sha256 = digest(&mut &*file, io::sink())?;
+    fn copy(self: &Arc<Self>, path: &Path, mut file: &File) -> io::Result<(Arc<Copy>, String)> {
+        let sha256 = sha256_of(file)?;
         let path = self.folder.join(&sha256).join(path.file_name().unwrap_or_default());
-        if let Some(copy) = self.copies().get(&path).and_then(Weak::upgrade) {
+        if let Some(copy) = self.copies.lock().get(&path).and_then(Weak::upgrade) {
             return Ok((copy, sha256));
         }
 
@@ -189,12 +189,12 @@ impl Shelf {
         let mut draft = tempfile::Builder::new().make_in(&self.folder, |draft| {
             File::options().write(true).create_new(true).mode(0o500).open(draft)
         })?;
-        io::Seek::rewind(file)?;
-        if digest(file, &mut draft)? != sha256 {
+        io::Seek::rewind(&mut file)?;
+        if digest(file, &mut draft)?.0 != sha256 {
             return Err(io::Error::other("the file is being written; try again when that is done"));
         }
         let draft = draft.into_temp_path();
-        let mut copies = self.copies();
+        let mut copies = self.copies.lock();
         if let Some(copy) = copies.get(&path).and_then(Weak::upgrade) {
             return Ok((copy, sha256));
         }
@@ -204,10 +204,6 @@ impl Shelf {
         copies.insert(path, Arc::downgrade(&copy));
         Ok((copy, sha256))
     }
-
-    fn copies(&self) -> MutexGuard<'_, HashMap<PathBuf, Weak<Copy>>> {
-        self.copies.lock()
-    }
 }
 
 impl Drop for Copy {
@@ -215,7 +211,7 @@ impl Drop for Copy {
         let (path, shelf) = (std::mem::take(&mut self.path), self.shelf.clone());
         // On a thread, since the last owner is usually an actor and a large file is slow to delete.
         let _ = std::thread::Builder::new().spawn(move || {
-            let mut copies = shelf.copies();
+            let mut copies = shelf.copies.lock();
             if copies.get(&path).is_some_and(|copy| copy.strong_count() == 0) {
                 copies.remove(&path);
                 let _ = fs::remove_file(&path);
@@ -229,23 +225,13 @@ fn stamp(file: &fs::Metadata) -> Stamp {
     (file.dev(), file.ino(), file.size(), file.mtime(), file.mtime_nsec())
 }
 
+fn sha256_of(file: &File) -> io::Result<String> {
+    Ok(digest(file, &mut io::sink())?.0)
+}
+
 fn is_native(file: &File) -> bool {
     let mut magic = [0; 4];
     file.read_exact_at(&mut magic, 0).is_ok() && &magic == b"\x7fELF"
-}
-
-/// The SHA-256 of `from`, which is also written to `to`.
-fn digest(from: &mut impl Read, mut to: impl Write) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), [0; 32 * 1024]);
-    loop {
-        match from.read(&mut buffer)? {
-            0 => return Ok(hex::encode(hasher.finalize())),
-            count => {
-                hasher.update(&buffer[..count]);
-                to.write_all(&buffer[..count])?;
-            }
-        }
-    }
 }
 
 impl fmt::Display for Version {

@@ -30,6 +30,7 @@ use super::protocol::Brief;
 use super::proxy::Proxy;
 use super::usage::Usage;
 use super::{descendants, fork, program};
+use crate::disk::find_program;
 use crate::sandbox;
 
 /// How long init may take to end the tree. It may be stopped, or still at its search for masks.
@@ -426,8 +427,7 @@ fn explain(
     folder: &Path,
 ) -> Error {
     let is_daemons_path = !launch.env.contains_key("PATH") && !launch.program.contains('/');
-    let outside =
-        || program::search(&launch.program, &environment::search_path(environment), folder);
+    let outside = || find_program(&launch.program, &environment::search_path(environment), folder);
     if error.code == Code::NotFound && is_daemons_path {
         error.message += &match outside().filter(|file| layout.root_of(file, false).is_none()) {
             Some(file) if !file.starts_with("/usr") => format!(

@@ -28,6 +28,7 @@ mod proxy;
 mod serve;
 mod usage;
 
+use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::{ExitCode, Stdio};
 use std::rc::Rc;
@@ -74,7 +75,8 @@ pub fn main() -> ExitCode {
     match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(keep())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("agentsd: {error}; only the daemon starts a keeper");
+            let _ =
+                writeln!(std::io::stderr(), "agentsd: {error}; only the daemon starts a keeper");
             ExitCode::FAILURE
         }
     }

@@ -1,6 +1,6 @@
 //! The command's own process, from a request to its exec.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use agentsd_runtime::grant::{LastLink, Layout, SYSTEM_FOLDERS, WorkspaceAccess, trace};
+use agentsd_runtime::grant::{LastLink, Layout, WorkspaceAccess, trace};
 use agentsd_runtime::syscalls::keeper::Launch;
 use agentsd_runtime::text::quote;
 use agentsd_runtime::{Error, Result};
@@ -18,6 +18,7 @@ use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use super::environment::{self, Environment};
 use super::fork;
 use super::protocol::Brief;
+use crate::disk::{find_program, is_in_system_folders};
 use crate::sandbox::Walls;
 
 /// What programs expect, and `select` can take. The daemon's own is far higher.
@@ -67,7 +68,7 @@ pub fn folder(brief: &Brief, layout: &Layout, asked: Option<&Path>) -> Result<Pa
     let folder = trace(workspace, asked.unwrap_or(Path::new("")), LastLink::Follow).path;
     let name = quote(&asked.unwrap_or(workspace).to_string_lossy());
     let is_shown = layout.root_of(&folder, false).is_some()
-        || SYSTEM_FOLDERS.iter().any(|system| folder.starts_with(system))
+        || is_in_system_folders(&folder)
         || layout.workspace_access == WorkspaceAccess::None && folder == workspace
         || folder == Path::new("/tmp");
     let is_covered = layout.hide.covering(&folder).is_some()
@@ -96,18 +97,10 @@ fn find(program: &str, environment: &Environment, folder: &Path) -> Result<PathB
             .map_err(|cause| Error::from_io(format_args!("cannot run {}", quote(program)), cause));
     }
     let path = environment::search_path(environment);
-    search(program, &path, folder).ok_or_else(|| {
+    find_program(program, &path, folder).ok_or_else(|| {
         let (program, path) = (quote(program), path.to_string_lossy());
         Error::not_found(format!("there is no program {program} on the PATH, {path}"))
             .with_errno(Errno::NOENT)
-    })
-}
-
-/// Not resolved: a virtual environment's `python` is a link, and is no longer that one once it is.
-pub fn search(program: &str, path: &OsString, folder: &Path) -> Option<PathBuf> {
-    let candidates = std::env::split_paths(path).map(|entry| folder.join(entry).join(program));
-    candidates.into_iter().find(|file| {
-        file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
     })
 }
 

@@ -18,6 +18,7 @@ pub mod secrets;
 mod tree;
 mod walls;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
@@ -108,7 +109,7 @@ pub fn trial() -> Result<()> {
 pub const TRIAL: &str = "sandbox-trial";
 
 pub fn trial_main() -> ExitCode {
-    let tell = |error: Error| println!("{}", error.message);
+    let tell = |error: Error| _ = writeln!(std::io::stdout(), "{}", error.message);
     let inside = || {
         let layout = survey(&Grant::default())?;
         let plan = Plan { layout: &layout, secrets: &[], scratch_bytes: None, files: &[] };

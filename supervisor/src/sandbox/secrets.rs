@@ -7,8 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use agentsd_runtime::FilePath;
-use agentsd_runtime::grant::{LastLink, SYSTEM_FOLDERS, trace};
+use agentsd_runtime::grant::{LastLink, trace};
 use rustix::fs::{Access, Mode};
+
+use crate::disk::is_in_system_folders;
 
 /// The same for every user, since a run need not be by the daemon's. Blocks.
 pub fn find(workspaces: &[FilePath]) -> Vec<FilePath> {
@@ -21,9 +23,7 @@ pub(super) fn is_within_reach(path: &Path) -> bool {
 }
 
 fn in_system_folders(workspaces: &[FilePath]) -> Vec<FilePath> {
-    let is_shown = |path: &PathBuf| {
-        path.ancestors().skip(1).any(|way| SYSTEM_FOLDERS.iter().any(|it| way == *it))
-    };
+    let is_shown = |path: &PathBuf| path.parent().is_some_and(is_in_system_folders);
     let workspaces = workspaces.iter().map(|it| trace(Path::new("/"), it, LastLink::Follow).path);
     workspaces.filter(is_shown).map(FilePath).collect()
 }

@@ -4,18 +4,16 @@ use std::io;
 
 use agentsd_runtime::Result;
 use landlock::{
-    ABI, Access as _, AccessFs, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetError, Scope,
+    Access as _, AccessFs, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    RulesetError, Scope,
 };
 use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
 use super::mounts::Mount;
 use super::refusal;
 use super::tree::Access;
+use crate::confine::offer::{LANDLOCK, LANDLOCK_MOVES, OFFER};
 use crate::confine::seccomp::Filter;
-
-/// The newest that has been tried. An older kernel enforces the part that it knows.
-const LANDLOCK: ABI = ABI::V9;
 
 pub struct Walls {
     landlock: Option<RulesetCreated>,
@@ -43,17 +41,12 @@ impl Walls {
 
 /// `None` where Landlock is missing, or so old that it would forbid every rename between folders.
 fn rules(reach: &[(Mount, Access)]) -> Result<Option<RulesetCreated>, RulesetError> {
-    use landlock::{CompatLevel, Compatible};
-
-    let Ok(ruleset) = Ruleset::default()
-        .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(AccessFs::Refer)
-    else {
+    if OFFER.landlock < LANDLOCK_MOVES {
         return Ok(None);
-    };
-    let ruleset = ruleset.set_compatibility(CompatLevel::BestEffort);
-    let ruleset =
-        ruleset.handle_access(AccessFs::from_all(LANDLOCK))?.scope(Scope::from_all(LANDLOCK))?;
+    }
+    let ruleset = Ruleset::default()
+        .handle_access(AccessFs::from_all(LANDLOCK))?
+        .scope(Scope::from_all(LANDLOCK))?;
     let rules = reach.iter().map(|(mount, access)| {
         let allowed = match access {
             Access::Read => AccessFs::from_read(LANDLOCK),

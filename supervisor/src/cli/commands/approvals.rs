@@ -1,7 +1,5 @@
 //! `agentsd approvals`
 
-use std::fmt::Write;
-
 use agentsd_runtime::client::Client;
 use agentsd_runtime::syscalls::sys::{self, Approval};
 use agentsd_runtime::wire::Payload;
@@ -116,34 +114,18 @@ fn faithful(value: &Value) -> String {
             let entries = entries.iter().map(|(k, v)| format!("{}:{}", key(k), faithful(v)));
             format!("{{{}}}", entries.collect::<Vec<_>>().join(","))
         }
-        scalar => visible(&json::from_msgpack(scalar).to_string()),
+        scalar => json::escape(&json::from_msgpack(scalar).to_string(), shows),
     }
 }
 
-/// As any other command spells a key that may not be text.
 fn key(key: &Value) -> String {
-    let map = json::from_msgpack(&Value::Map(vec![(key.clone(), Value::Nil)]));
-    let key = map.as_object().and_then(|map| map.keys().next());
-    visible(&serde_json::json!(key).to_string())
+    faithful(&json::key(key).into())
 }
 
-fn visible(json: &str) -> String {
+fn shows(character: &str) -> bool {
     // After a letter, Rust escapes only what has no glyph, and leaves accents and vowel signs.
-    let shows = |c: char| match c {
-        ' '..='~' => true,
-        _ => String::from_iter(['a', c]).escape_debug().count() == 2,
-    };
-    let mut text = String::with_capacity(json.len());
-    for character in json.chars() {
-        if shows(character) {
-            text.push(character);
-        } else {
-            for unit in character.encode_utf16(&mut [0; 2]) {
-                let _infallible = write!(text, "\\u{unit:04x}");
-            }
-        }
-    }
-    text
+    matches!(character.as_bytes(), [b' '..=b'~'])
+        || format!("a{character}").escape_debug().count() == 2
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use agentsd_runtime::text::printable;
 use crate::cli::context::Context;
 use crate::cli::failure::Outcome;
 use crate::cli::output;
-use crate::cli::style::{GOOD, WARNING, paint};
+use crate::cli::style::{GOOD, paint};
 use crate::config::{self, Config};
 
 #[derive(clap::Subcommand)]
@@ -48,8 +48,7 @@ pub fn run(args: Args, context: &Context) -> Outcome {
 fn warn_of_idle_agents(config: &Config) {
     for (name, agent) in &config.agents {
         if agent.whitelist.allow().chain(agent.whitelist.ask()).next().is_none() {
-            let label = paint(WARNING, "warning:");
-            output::note(&format!("{label} `{name}` may make no call; give it an `allow` list"));
+            output::warn(&format!("`{name}` may make no call; give it an `allow` list"));
         }
     }
 }

@@ -1,8 +1,8 @@
 //! `agentsd metrics`: the status, in Prometheus's text format.
 
-use agentsd_runtime::syscalls::sys::{self, AgentStatus, DriverStatus, Report, State};
+use agentsd_runtime::syscalls::sys::{AgentStatus, DriverStatus, Report, State};
 
-use crate::cli::context::{Context, query};
+use crate::cli::context::{Context, ask_status};
 use crate::cli::failure::Outcome;
 use crate::cli::output;
 
@@ -44,8 +44,7 @@ const STATES: [State; 7] = {
 
 /// With no daemon it still prints `agentsd_up 0`, which is the sample that an alert needs most.
 pub async fn run(context: &Context) -> Outcome {
-    let report: Outcome<Report> =
-        async { Ok(query(&context.operator().await?, sys::Status {}).await?.decode()?) }.await;
+    let report = async { ask_status(&context.operator().await?).await }.await;
     let printed = output::print_bytes(render(report.as_ref().ok()).as_bytes());
     report.and(printed)
 }

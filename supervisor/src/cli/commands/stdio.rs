@@ -147,10 +147,7 @@ fn pass_answers(daemon: &UnixStream, mut output: &File) -> Outcome {
             return Err(Failure::silent(Exit::ReaderLeft));
         }
         let Some(bytes) = read_some(daemon, &mut buffer) else { return Ok(()) };
-        output.write_all(bytes).map_err(|cause| match cause.kind() {
-            ErrorKind::BrokenPipe => Failure::silent(Exit::ReaderLeft),
-            _ => Failure::io("cannot write the answers", &cause),
-        })?;
+        output.write_all(bytes).map_err(|cause| Failure::unwritable("the answers", &cause))?;
     }
 }
 

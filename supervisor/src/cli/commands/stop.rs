@@ -5,17 +5,15 @@ use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::wire::limits::DRIVER_FRAME;
 use agentsd_runtime::wire::{self, ClientHello, Frame, FrameReader, OPERATOR, Outbox, Payload};
 use agentsd_runtime::{Code, Error};
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::retry_on_intr;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use crate::cli::context::{Context, query};
+use crate::cli::context::{Context, ask_status};
 use crate::cli::failure::{Failure, Outcome};
+use crate::cli::process::Process;
 use crate::cli::{output, progress};
 
 pub async fn run(context: &Context) -> Outcome {
     let client = context.operator().await?;
-    let sys::Report { pid, .. } = query(&client, sys::Status {}).await?.decode()?;
+    let sys::Report { pid, .. } = ask_status(&client).await?;
     let ended = watch(context.endpoint(Some(OPERATOR))?, pid).await?;
     let stop = async {
         match client.call(sys::Shutdown {}).await {
@@ -35,8 +33,8 @@ async fn watch(endpoint: Endpoint, pid: u32) -> Outcome<impl Future<Output = ()>
     let socket = socket.map_err(|cause| Failure::io("cannot connect to the daemon", &cause))?;
     // Seen from another PID namespace, the daemon's own number is some other process.
     let peer = socket.peer_cred().ok().and_then(|peer| peer.pid());
-    let process = peer.filter(|&peer| u32::try_from(peer) == Ok(pid)).and_then(Pid::from_raw);
-    let process = process.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    let peer = peer.filter(|&peer| u32::try_from(peer) == Ok(pid));
+    let process = peer.and_then(|_| Process::hold(pid).ok()?);
 
     let (reading, writing) = socket.into_split();
     let (outbox, writer) = Outbox::<()>::new(writing);
@@ -49,8 +47,7 @@ async fn watch(endpoint: Endpoint, pid: u32) -> Outcome<impl Future<Output = ()>
         let mut frames = FrameReader::new(reading, DRIVER_FRAME);
         while frames.next().await.is_ok() {}
         if let Some(process) = process {
-            let exit = move || poll(&mut [PollFd::new(&process, PollFlags::IN)], None);
-            let _ = tokio::task::spawn_blocking(move || retry_on_intr(&exit)).await;
+            process.ended().await;
         }
     })
 }

@@ -4,7 +4,6 @@ use agentsd_runtime::syscalls::sys;
 
 use crate::cli::context::Context;
 use crate::cli::failure::Outcome;
-use crate::cli::style::{GOOD, PLAIN, paint};
 use crate::cli::{output, progress};
 
 #[derive(clap::Subcommand)]
@@ -21,5 +20,5 @@ pub async fn run(Args::Rotate { agent }: Args, context: &Context) -> Outcome {
     let (client, file) = (context.operator().await?, context.home()?.token_file(&agent));
     let what = format!("the token of {agent}; the new one is in {}", file.display());
     progress::during("rotating", client.call(sys::RotateToken { agent })).await?;
-    output::print(&format!("{} {}", paint(GOOD, "rotated"), paint(PLAIN, &what)))
+    output::done("rotated", &what)
 }

@@ -140,14 +140,12 @@ impl Hold {
             };
             return Err(match error.code {
                 Code::Unavailable | Code::Interrupted if tries_left > 0 => continue,
-                Code::Unavailable | Code::Interrupted => {
-                    Failure::new(Exit::NoDaemon, error.message)
-                }
+
                 Code::Invalid => Failure::usage(error.message),
                 Code::UnknownCall => Failure::failed(
                     "the daemon that runs is older than this program; `agentsd stop` ends it",
                 ),
-                _ => error.into(),
+                _ => Failure::of_daemon(error),
             });
         }
     }

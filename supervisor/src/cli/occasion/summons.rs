@@ -1,6 +1,6 @@
 //! Reaches a daemon as its operator, and starts the user's own if none runs.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -15,6 +15,7 @@ use crate::cli::context::Context;
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::output;
 use crate::daemon::{ON_DEMAND, SYSTEMD_VARIABLES};
+use crate::disk::is_locked;
 
 const IDLE_LIMIT: &str = "10m";
 /// Longer than a daemon that is stopping gives its drivers.
@@ -73,7 +74,8 @@ impl Summons {
             if is_elsewhere || began.elapsed() > PATIENCE {
                 return Err(Failure::new(Exit::NoDaemon, error.message));
             }
-            if is_taken(&own) {
+            // A daemon has the state, and is starting or stopping.
+            if is_locked(&own.state) {
                 tokio::time::sleep(BETWEEN_KNOCKS).await;
             } else {
                 self.start(&own).await?;
@@ -98,11 +100,11 @@ impl Summons {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         let ended = command.spawn().map_err(failed)?.wait_with_output().await.map_err(failed)?;
         match String::from_utf8_lossy(&ended.stderr).trim().trim_start_matches("agentsd: ") {
-            _ if is_taken(home) && !ended.stderr.is_empty() => Ok(()),
-            "" if is_taken(home) => {
-                output::note(&format!(
-                    "agentsd: started a daemon at {}; it stops after {idle_limit} with nothing to do",
-                    output::inert(&home.socket.to_string_lossy())
+            _ if is_locked(&home.state) && !ended.stderr.is_empty() => Ok(()),
+            "" if is_locked(&home.state) => {
+                output::remark(&format!(
+                    "started a daemon at {}; it stops after {idle_limit} with nothing to do",
+                    home.socket.display()
                 ));
                 Ok(())
             }
@@ -113,10 +115,4 @@ impl Summons {
             cause => Err(Failure::new(Exit::NoDaemon, format!("cannot start a daemon: {cause}"))),
         }
     }
-}
-
-/// Whether a daemon has the state, as one does that is starting or stopping.
-fn is_taken(home: &Home) -> bool {
-    let locked = File::open(&home.state).map(|state| state.try_lock_shared());
-    matches!(locked, Ok(Err(TryLockError::WouldBlock)))
 }

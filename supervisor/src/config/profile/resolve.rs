@@ -14,7 +14,6 @@ use crate::config::{check_version, limits, network, parse_duration, places};
 
 /// As a memory scope's name may be.
 const LONGEST_ID: usize = 128;
-const DELIVERABLES: &str = "deliverables";
 
 struct Reader<'a> {
     root: Field<'a>,

@@ -7,6 +7,8 @@ use serde::Serialize;
 
 pub const SCHEMA_VERSION: u64 = 1;
 pub const LOCAL_MEMORY: &str = "local";
+/// The folder of the workspace that holds them.
+pub const DELIVERABLES: &str = "deliverables";
 
 /// The default has the safe value of each key that has one, and nothing for those that are required.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

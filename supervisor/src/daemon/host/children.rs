@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 /// Between looks at a stray that is slow to die.
@@ -31,22 +31,22 @@ impl Children {
 
     /// Call this straight after the spawn, with no `await` between.
     pub fn register(&self, pid: u32) -> Known {
-        self.known().insert(pid);
+        self.0.lock().insert(pid);
         Known { children: self.clone(), pid }
     }
 
     /// Returns once every stray is gone, and all that it had started.
     pub async fn sweep_to_the_end(&self) {
-        let own = self.known().len();
+        let own = self.0.lock().len();
         self.sweep();
-        while self.known().len() > own {
+        while self.0.lock().len() > own {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
     }
 
     fn sweep(&self) {
         let mut strays = list();
-        strays.retain(|pid| !self.known().contains(pid));
+        strays.retain(|pid| !self.0.lock().contains(pid));
         for stray in strays {
             let Some(pid) = i32::try_from(stray).ok().and_then(Pid::from_raw) else { continue };
             let _ = process::kill_process(pid, Signal::KILL);
@@ -62,16 +62,12 @@ impl Children {
             });
         }
     }
-
-    fn known(&self) -> MutexGuard<'_, HashSet<u32>> {
-        self.0.lock()
-    }
 }
 
 impl Known {
     /// Call this once the child is reaped.
     pub fn sweep_up(self) {
-        self.children.known().remove(&self.pid);
+        self.children.0.lock().remove(&self.pid);
         self.children.sweep();
     }
 }

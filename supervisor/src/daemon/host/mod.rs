@@ -6,18 +6,14 @@ pub mod socket;
 pub mod state;
 pub mod systemd;
 
-use agentsd_runtime::{Error, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+pub use crate::disk::blocking;
 
 /// The usual soft limit is less than one agent's connections.
 pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-}
-
-/// Runs file work off the daemon's thread.
-pub async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(job).await.map_err(|cause| Error::internal(cause.to_string()))
 }
 
 /// `bytes` of randomness, as hexadecimal text.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use anyhow::{Context, bail};
 
 use crate::config::{AgentConfig, Config};
 use crate::daemon::bus::Enrolment;
+use crate::disk::{draft_in, publish};
 
 /// The version of the folder's layout, of the tokens and of the records. Drivers version their own.
 pub const FORMAT: u32 = 1;
@@ -135,15 +136,12 @@ fn check_format(state: &Path) -> anyhow::Result<()> {
 
 /// Durably, privately, and in one step.
 fn write_whole(file: &Path, text: &str) -> anyhow::Result<()> {
-    let (folder, draft) = (file.parent().unwrap_or(file), file.with_extension("new"));
+    let folder = file.parent().unwrap_or(file);
     let write = || {
         make_private_folder(folder)?;
-        let mut out =
-            File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        out.write_all(text.as_bytes())?;
-        out.sync_all()?;
-        fs::rename(&draft, file)?;
-        File::open(folder)?.sync_all()
+        let mut draft = draft_in(folder)?;
+        draft.write_all(text.as_bytes())?;
+        publish(draft, file)
     };
     write().with_context(|| format!("cannot write {}", file.display()))
 }

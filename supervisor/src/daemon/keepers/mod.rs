@@ -14,7 +14,7 @@ use std::time::Duration;
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::proc::{Process, Run, Spawn};
 use agentsd_runtime::{Error, FilePath, Grant, Result};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use recruit::Recruiter;
 use roll::Roll;
 use tend::{Secrets, Tender};
@@ -87,17 +87,17 @@ impl Keepers {
         let Commission { agent, grant, cmd, lasting, session } = commission;
         let exists =
             |it: &Agents| it.configured.contains(&agent) || it.for_occasions.contains_key(&agent);
-        if !exists(&self.agents()) {
+        if !exists(&self.0.agents.lock()) {
             return Err(Error::denied(format!("the grant of `{agent}` has ended")));
         }
         let (sender, sockets) = mpsc::channel(WAITING_SOCKETS);
-        let pid = self.roll().enter(&agent, &cmd, grant.limits.processes, sender)?;
+        let pid = self.0.roll.lock().enter(&agent, &cmd, grant.limits.processes, sender)?;
         let lease = Lease { keepers: self.clone(), pid, lasting, is_released: false };
 
         let recruit = self.0.recruiter.recruit(grant.sandbox);
         let recruit =
             recruit.map_err(|cause| Error::from_io("cannot start the command's keeper", cause))?;
-        let own = self.agents().for_occasions.get(&agent).map(watch::Sender::subscribe);
+        let own = self.0.agents.lock().for_occasions.get(&agent).map(watch::Sender::subscribe);
         let tender = Tender { keepers: self.clone(), pid, agent, grant, session, sockets };
         tokio::spawn(tender.tend(recruit, [Some(self.0.alive.subscribe()), own]));
         Ok(lease)
@@ -105,7 +105,7 @@ impl Keepers {
 
     /// A new socket to the keeper of one of `agent`'s commands.
     pub fn reach(&self, agent: &str, pid: u64) -> Result<OwnedFd> {
-        let keeper = self.roll().find(agent, pid)?.clone();
+        let keeper = self.0.roll.lock().find(agent, pid)?.clone();
         let (ours, theirs) = UnixStream::pair()
             .map_err(|cause| Error::from_io("cannot reach the command", cause))?;
         let stuck = |_| Error::busy(format!("the keeper of command {pid} does not answer"));
@@ -113,16 +113,16 @@ impl Keepers {
     }
 
     pub fn list(&self, agent: &str) -> Vec<Process> {
-        self.roll().list(agent)
+        self.0.roll.lock().list(agent)
     }
 
     /// Ends the commands of each agent that may no longer start any, since it could not end them.
     pub fn adopt(&self, config: &Config) {
         let workspaces = config.agents.values().map(|agent| agent.grant.workspace.clone());
         self.0.secrets.send_replace(Arc::new(Secrets::new(workspaces.collect())));
-        let mut agents = self.agents();
+        let mut agents = self.0.agents.lock();
         agents.configured = config.agents.keys().cloned().collect();
-        self.roll().retain_agents(|name| {
+        self.0.roll.lock().retain_agents(|name| {
             let may = |call| config.agents.get(name).map(|agent| agent.whitelist.decide(call));
             agents.for_occasions.contains_key(name)
                 || [Spawn::NAME, Run::NAME]
@@ -133,19 +133,19 @@ impl Keepers {
 
     /// Lets an agent for an occasion have commands, whatever the configuration becomes.
     pub fn admit(&self, agent: &str) {
-        self.agents().for_occasions.insert(agent.to_owned(), watch::Sender::default());
+        self.0.agents.lock().for_occasions.insert(agent.to_owned(), watch::Sender::default());
     }
 
     /// Ask before the dismissal, and wait after it: then its commands are gone.
     pub fn all_gone(&self, agent: &str) -> impl Future<Output = ()> + use<> {
-        let alive = self.agents().for_occasions.get(agent).cloned().unwrap_or_default();
+        let alive = self.0.agents.lock().for_occasions.get(agent).cloned().unwrap_or_default();
         async move { alive.closed().await }
     }
 
     /// Ends them.
     pub fn dismiss(&self, agent: &str) {
-        self.agents().for_occasions.remove(agent);
-        self.roll().retain_agents(|name| name != agent);
+        self.0.agents.lock().for_occasions.remove(agent);
+        self.0.roll.lock().retain_agents(|name| name != agent);
     }
 
     /// What a sandbox is to hide in the system folders.
@@ -155,20 +155,12 @@ impl Keepers {
     }
 
     pub fn has_running(&self) -> bool {
-        self.roll().has_running()
+        self.0.roll.lock().has_running()
     }
 
     pub async fn end_all(&self) {
-        self.roll().retain_agents(|_| false);
+        self.0.roll.lock().retain_agents(|_| false);
         let _ = tokio::time::timeout(LAST_MOMENTS, self.0.alive.closed()).await;
-    }
-
-    fn agents(&self) -> MutexGuard<'_, Agents> {
-        self.0.agents.lock()
-    }
-
-    fn roll(&self) -> MutexGuard<'_, Roll<mpsc::Sender<OwnedFd>>> {
-        self.0.roll.lock()
     }
 }
 
@@ -181,7 +173,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut roll = self.keepers.roll();
+        let mut roll = self.keepers.0.roll.lock();
         if self.is_released { roll.on_released(self.pid) } else { roll.remove(self.pid) }
     }
 }

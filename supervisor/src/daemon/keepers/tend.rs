@@ -48,6 +48,7 @@ impl Tender {
         let mut notices = FrameReader::new(reading, CLIENT_HELLO);
         orders
             .post(self.brief().await.unwrap_or_else(|error| Order::Refuse(error).with(Vec::new())));
+        let roll = &self.keepers.0.roll;
         loop {
             tokio::select! {
                 socket = self.sockets.recv() => match socket {
@@ -55,13 +56,13 @@ impl Tender {
                     None => break,
                 },
                 notice = notices.next() => match notice.ok().and_then(Notice::of) {
-                    Some(Notice::Exited { kept_bytes }) => self.keepers.roll().on_exited(self.pid, kept_bytes),
-                    Some(Notice::Collected) => self.keepers.roll().on_collected(self.pid),
+                    Some(Notice::Exited { kept_bytes }) => roll.lock().on_exited(self.pid, kept_bytes),
+                    Some(Notice::Collected) => roll.lock().on_collected(self.pid),
                     None => break,
                 },
             }
         }
-        self.keepers.roll().remove(self.pid);
+        roll.lock().remove(self.pid);
         drop(orders);
         process.reap().await;
     }
@@ -98,13 +99,14 @@ impl Secrets {
     }
 
     pub async fn get(self: Arc<Self>) -> Result<Vec<FilePath>> {
-        let found = || self.found.lock();
-        if let Some((_, secrets)) = found().as_ref().filter(|(at, _)| at.elapsed() < SECRETS_LAST) {
+        if let Some((_, secrets)) =
+            self.found.lock().as_ref().filter(|(at, _)| at.elapsed() < SECRETS_LAST)
+        {
             return Ok(secrets.clone());
         }
         let seeker = self.clone();
         let secrets = blocking(move || secrets::find(&seeker.workspaces)).await?;
-        *found() = Some((Instant::now(), secrets.clone()));
+        *self.found.lock() = Some((Instant::now(), secrets.clone()));
         Ok(secrets)
     }
 }

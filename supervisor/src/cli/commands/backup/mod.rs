@@ -10,16 +10,16 @@ use std::time::UNIX_EPOCH;
 use agentsd_runtime::Error;
 use agentsd_runtime::client::{Client, OpenCall};
 use agentsd_runtime::syscalls::memory;
-use agentsd_runtime::syscalls::sys::{self, BackedUp, Backup, BackupEntry, BackupPiece, State};
+use agentsd_runtime::syscalls::sys::{BackedUp, Backup, BackupEntry, BackupPiece, State};
 use archive::Writer;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::cli::context::{Context, query};
-use crate::cli::destination::{self, Sink, blocking};
+use crate::cli::context::{Context, ask_status};
+use crate::cli::destination::{self, Sink};
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::style::{GOOD, PLAIN, WARNING, paint};
 use crate::cli::{human, output, progress};
+use crate::disk::blocking;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,27 +59,29 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
     });
 
     for path in saved.await?.left_out {
-        warn(&format!("left out {path}, which is neither a plain file nor a folder"));
+        output::warn(&format!("left out {path}, which is neither a plain file nor a folder"));
     }
     if let Some(database) = database {
-        warn(&format!("left out memory, which is in PostgreSQL; back up {database} with pg_dump"));
+        output::warn(&format!(
+            "left out memory, which is in PostgreSQL; back up {database} with pg_dump"
+        ));
     }
     let Some(file) = file else { return Ok(()) };
     let Tally { files, bytes, .. } = *tally.borrow();
     let what = format!("{files} files ({}) to {}", human::size(bytes), file.display());
-    output::print(&format!("{} {}", paint(GOOD, "backed up"), paint(PLAIN, &what)))
+    output::done("backed up", &what)
 }
 
 /// A failing driver's store may be damaged, and its copy must not displace a good backup unnoticed.
 async fn check_drivers(client: &Client, force: bool) -> Outcome {
-    let report: sys::Report = query(client, sys::Status {}).await?.decode()?;
+    let report = ask_status(client).await?;
     let mut lines = Vec::new();
     for driver in report.drivers.into_iter().filter(|driver| driver.state == State::Failing) {
         let reason = driver.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
         lines.push(format!("{} is failing, so its files may be damaged{reason}", driver.name));
     }
     if force || lines.is_empty() {
-        lines.iter().for_each(|line| warn(line));
+        lines.iter().for_each(|line| output::warn(line));
         return Ok(());
     }
     Err(Failure::failed(format!(
@@ -91,13 +93,9 @@ async fn check_drivers(client: &Client, force: bool) -> Outcome {
 
 /// Nothing, too, if memory is not running, and so cannot say.
 async fn database_of_memory(client: &Client) -> Option<String> {
-    let report: sys::Report = query(client, sys::Status {}).await.ok()?.decode().ok()?;
+    let report = ask_status(client).await.ok()?;
     report.drivers.iter().find(|it| it.name == memory::FAMILY && it.state == State::Running)?;
     client.call(memory::Provider::default()).await.ok()?.database
-}
-
-fn warn(text: &str) {
-    output::note(&format!("{} {}", paint(WARNING, "warning:"), paint(PLAIN, text)));
 }
 
 /// The daemon's stream, as the blocking reader that an archive is written from.

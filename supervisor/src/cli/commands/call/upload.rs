@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use super::DATA;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::{human, progress};
+use crate::disk::blocking;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 
@@ -24,7 +25,7 @@ impl Upload {
     /// Ends the upload only once the source has ended, so half a file is never taken for the whole.
     pub async fn send(self, call: &mut RawCall) -> Outcome {
         let (sender, mut chunks) = mpsc::channel(2);
-        tokio::task::spawn_blocking(move || self.read_into(&sender));
+        drop(blocking(move || self.read_into(&sender)));
         let sent = Cell::new(0);
         let work = async {
             while let Some(chunk) = chunks.recv().await {

@@ -52,13 +52,6 @@ pub struct Args {
     command: Vec<String>,
 }
 
-#[derive(Default)]
-struct Tally {
-    passed: usize,
-    failed: usize,
-    skipped: usize,
-}
-
 pub async fn run(Args { name, call: samples, settings, timeout, command }: Args) -> Outcome {
     if !is_valid_name(&name) {
         return Err(Failure::usage(format!("{} cannot be a driver: {NAME_RULE}", quote(&name))));
@@ -80,21 +73,20 @@ pub async fn run(Args { name, call: samples, settings, timeout, command }: Args)
 }
 
 async fn run_all(bench: &mut Bench) -> Outcome {
-    let (checks, mut tally) = (checks::for_driver(&bench.plan.name), Tally::default());
+    let (checks, mut passed, mut failed) = (checks::for_driver(&bench.plan.name), 0, 0);
     for check in &checks {
         let finding = progress::during(check.name, bench.run(check)).await;
         match finding {
-            Ok(Finding::Passed(_)) => tally.passed += 1,
+            Ok(Finding::Passed(_)) => passed += 1,
             Ok(Finding::Skipped(_)) => {}
-            Err(_) => tally.failed += 1,
+            Err(_) => failed += 1,
         }
         print(&lines(check, &finding, &bench.last_words()))?;
         if check.is_gate && !matches!(finding, Ok(Finding::Passed(_))) {
             break;
         }
     }
-    tally.skipped = checks.len() - tally.passed - tally.failed;
-    let Tally { passed, failed, skipped } = tally;
+    let skipped = checks.len() - passed - failed;
     let verdict =
         if failed == 0 { paint(GOOD, "conforms") } else { paint(BAD, "does not conform") };
     let name = &bench.plan.name;

@@ -18,6 +18,7 @@ use super::request::Request;
 use crate::cli::commands::approvals;
 use crate::cli::context::Context;
 use crate::cli::failure::Outcome;
+use crate::disk::blocking;
 
 const BACKLOG: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -210,8 +211,7 @@ impl Link {
                 Some(how) if is_known => self.end(id, how).await,
                 None if !is_known => {
                     let Some(full) = approvals::in_full(client, approval).await? else { continue };
-                    let request = tokio::task::spawn_blocking(|| Request::from(full)).await;
-                    let request = request.map_err(|cause| Error::internal(cause.to_string()))?;
+                    let request = blocking(|| Request::from(full)).await?;
                     self.tell(News::Requested(request)).await;
                     self.told.borrow_mut().requests.insert(id);
                 }

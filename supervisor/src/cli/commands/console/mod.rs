@@ -16,11 +16,10 @@ mod theme;
 mod view;
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::process::ExitCode;
 
 use link::Link;
 
-use crate::cli::context::{Context, block_on};
+use crate::cli::context::Context;
 use crate::cli::failure::Outcome;
 use crate::cli::output;
 
@@ -34,21 +33,18 @@ pub struct Args {
     answer: Option<String>,
 }
 
-pub fn run(Args { plain, answer }: Args, context: &Context) -> Outcome<ExitCode> {
+pub async fn run(Args { plain, answer }: Args, context: &Context) -> Outcome {
     let has_screen = output::is_screen(&stdout()) && stdin().is_terminal();
-    let console = async {
-        let (link, news) = Link::connect(context).await?;
-        let front = async {
-            if has_screen && !plain && answer.is_none() {
-                screen::run(&link, news).await
-            } else {
-                plain::run(&link, news, answer).await
-            }
-        };
-        tokio::select! {
-            outcome = front => outcome,
-            never = link.follow(context) => match never {},
+    let (link, news) = Link::connect(context).await?;
+    let front = async {
+        if has_screen && !plain && answer.is_none() {
+            screen::run(&link, news).await
+        } else {
+            plain::run(&link, news, answer).await
         }
     };
-    block_on(console).map(|()| ExitCode::SUCCESS)
+    tokio::select! {
+        outcome = front => outcome,
+        never = link.follow(context) => match never {},
+    }
 }

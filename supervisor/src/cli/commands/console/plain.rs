@@ -6,7 +6,7 @@ use std::io::{BufRead, Read, stdin, stdout};
 
 use agentsd_runtime::syscalls::display::{Kind, Posting};
 use agentsd_runtime::syscalls::input::{Event, Question, Reply, Wants};
-use agentsd_runtime::syscalls::sys::{self, DriverStatus, Report};
+use agentsd_runtime::syscalls::sys::{DriverStatus, Report};
 use agentsd_runtime::text::{quote, suggest};
 use agentsd_runtime::wire::limits::KIB;
 use ratatui::buffer::CellWidth;
@@ -18,7 +18,7 @@ use super::link::{Action, Link, News};
 use super::request::Request;
 use super::rows::clean;
 use super::state::{ANSWER_BYTES, Gaps};
-use crate::cli::context::query;
+use crate::cli::context::ask_status;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output;
 
@@ -73,7 +73,7 @@ pub async fn run(link: &Link, mut news: mpsc::Receiver<News>, answer: Option<Str
 }
 
 async fn check_agent(link: &Link, name: &str) -> Outcome {
-    let Report { agents, .. } = query(&link.client(), sys::Status {}).await?.decode()?;
+    let Report { agents, .. } = ask_status(&link.client()).await?;
     let names = || agents.iter().map(|agent| agent.name.as_str());
     if names().any(|known| known == name) {
         return Ok(());

@@ -6,12 +6,12 @@ use agentsd_runtime::wire::OPERATOR;
 use agentsd_runtime::{Code, Result};
 
 use super::{Facts, Finding, fault, fine, warning};
-use crate::cli::commands::restore::is_served;
 use crate::cli::context::Context;
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::human;
 use crate::confine::offer::GAP;
 use crate::daemon::VERSION;
+use crate::disk::is_locked;
 
 pub fn daemon(facts: &Facts) -> Vec<Finding> {
     let report = match &facts.report {
@@ -55,7 +55,7 @@ pub fn database(facts: &Facts) -> Vec<Finding> {
 
 fn unreachable(facts: &Facts, Failure { exit, message }: &Failure) -> Finding {
     match exit {
-        Exit::NoDaemon if is_served(&facts.home.state) => fault(
+        Exit::NoDaemon if is_locked(&facts.home.state) => fault(
             "one holds the state, and does not answer",
             "if it is not just starting, restart it",
         ),

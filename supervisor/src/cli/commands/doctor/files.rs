@@ -7,10 +7,10 @@ use std::{fs, io};
 use rustix::fs::{Access, access};
 
 use super::{Facts, Finding, fault, fine, or_fine, warning};
-use crate::cli::commands::restore::is_served;
 use crate::cli::context::missing_token;
 use crate::cli::human;
 use crate::daemon::STATE_FORMAT;
+use crate::disk::is_locked;
 
 pub fn configuration(facts: &Facts) -> Vec<Finding> {
     let finding = match facts.config.as_ref().map(|config| config.file.as_deref()) {
@@ -101,7 +101,7 @@ pub fn state_format(facts: &Facts) -> Vec<Finding> {
 pub fn tokens(facts: &Facts) -> Vec<Finding> {
     let missing = facts.home.missing_tokens();
     // A daemon writes those that it lacks when it starts.
-    if missing.is_empty() || !is_served(&facts.home.state) {
+    if missing.is_empty() || !is_locked(&facts.home.state) {
         return Vec::new();
     }
     let explained = missing.iter().map(|agent| missing_token(&facts.home, agent));

@@ -12,9 +12,9 @@ use std::path::PathBuf;
 
 use agentsd_runtime::home::Home;
 use agentsd_runtime::syscalls::memory::Keeping;
-use agentsd_runtime::syscalls::sys::{self, Report};
+use agentsd_runtime::syscalls::sys::Report;
 
-use crate::cli::context::{Context, query};
+use crate::cli::context::{Context, ask_status};
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::style::{BAD, FAINT, GOOD, STRONG, WARNING};
 use crate::cli::table::{Cell, Table};
@@ -79,7 +79,7 @@ enum Level {
 
 pub async fn run(args: Args, context: &Context) -> Outcome {
     let home = context.home()?;
-    let ask = async { Ok(query(&context.operator().await?, sys::Status {}).await?.decode()?) };
+    let ask = async { ask_status(&context.operator().await?).await };
     let report = progress::during("asking the daemon", ask).await;
     let keeping =
         progress::during("asking the database", daemon::ask_memory(&report, context)).await;

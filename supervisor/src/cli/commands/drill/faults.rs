@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::PATIENCE;
 use super::daemon::Daemon;
-use super::process::Process;
 use crate::cli::failure::{Failure, Outcome};
+use crate::cli::process::Process;
 
 const GLANCE: Duration = Duration::from_millis(3);
 

@@ -6,7 +6,7 @@
 mod daemon;
 mod faults;
 mod load;
-mod process;
+
 mod report;
 mod storm;
 mod story;
@@ -72,7 +72,7 @@ pub async fn run(args: Args) -> Outcome {
     // Its commands are its own, so it can still drill them where they cannot be confined.
     let sandbox = crate::sandbox::trial();
     if let Err(refusal) = &sandbox {
-        eprintln!("The drill's commands run unconfined, because {}", refusal.message);
+        output::note(&format!("The drill's commands run unconfined, because {}", refusal.message));
     }
     let warden = Warden::spawn(&daemon::configuration(&args.stand_ins, sandbox.is_ok())).await?;
     let home = warden.home.clone();

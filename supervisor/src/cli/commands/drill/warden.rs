@@ -19,11 +19,12 @@ use signal_hook_tokio::Signals;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output;
+use crate::disk::blocking;
 
 /// The starts of the names of variables that are meant for the user's own daemon, or for whichever
 /// service the drill runs in.
@@ -105,14 +106,14 @@ pub async fn serve() -> Outcome {
     let mut daemon = daemon.spawn().map_err(failed)?;
     tokio::select! {
         _ = daemon.wait() => {}
-        _ = spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())) => {}
+        _ = blocking(|| io::copy(&mut io::stdin(), &mut io::sink())) => {}
         _ = signals.next() => {}
     }
     // A dying daemon's sockets close before it can be reaped, so the drill may have left first.
     let ended = timeout(DYING, daemon.wait()).await;
     let _ = daemon.kill().await;
     let reap_all = || while process::wait(WaitOptions::empty()).is_ok() {};
-    let _ = timeout(STRAGGLERS, spawn_blocking(reap_all)).await;
+    let _ = timeout(STRAGGLERS, blocking(reap_all)).await;
     match ended {
         Ok(status) => Err(Failure::failed(status.map_err(failed)?.to_string())),
         Err(_) => Ok(()),

@@ -6,9 +6,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use agentsd_runtime::text::quote;
-use rustix::fs::{Access, access};
 
 use crate::cli::failure::{Failure, Outcome};
+use crate::disk::find_program;
 
 pub fn absolute(words: &[String]) -> Outcome<Vec<String>> {
     let here =
@@ -34,13 +34,10 @@ fn locate(program: &str, here: &Path, search: &OsStr) -> Outcome<PathBuf> {
     if program.contains('/') {
         return Ok(here.join(program));
     }
-    let mut candidates = env::split_paths(search).map(|folder| here.join(folder).join(program));
-    candidates.find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok()).ok_or_else(
-        || {
-            let program = quote(program);
-            Failure::failed(format!("{program} is not on PATH; for a file here, start it with ./"))
-        },
-    )
+    find_program(program, search, here).ok_or_else(|| {
+        let program = quote(program);
+        Failure::failed(format!("{program} is not on PATH; for a file here, start it with ./"))
+    })
 }
 
 fn text(path: &Path) -> Outcome<String> {

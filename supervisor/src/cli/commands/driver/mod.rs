@@ -9,11 +9,12 @@ use agentsd_runtime::client::Client;
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::sys::{self, DriverStatus, State};
 use agentsd_runtime::text::{quote, suggest};
+use agentsd_runtime::wire::Payload;
 use tokio::time::Instant;
 
 use super::status::{position_of, state_style};
 use crate::builtin::{self, DriverMain};
-use crate::cli::context::{Context, query};
+use crate::cli::context::{Context, ask_status, call_encoded};
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::style::{PLAIN, STRONG, paint};
 use crate::cli::{human, output, progress};
@@ -86,41 +87,37 @@ pub async fn run(action: Action, context: &Context) -> Outcome {
     let client = &context.operator().await?;
     // Asked first, since a `not_found` from the change itself may be about a program.
     if let Some(name) = action.driver() {
-        position_of(name, &query(client, sys::Status {}).await?.decode()?)?;
+        position_of(name, &ask_status(client).await?)?;
     }
-    match action {
+    let (verbs, call) = match action {
         Action::Replace { name, command, .. } => {
             let command = (!command.is_empty()).then(|| command::absolute(&command)).transpose()?;
-            match name {
+            return match name {
                 Some(driver) => replace(client, sys::Replace { driver, command }).await,
                 None => replace_all(client, command).await,
-            }
+            };
         }
         Action::Rollback { name: driver } => {
-            change(client, ["rolling back", "rolled back"], sys::Rollback { driver })
-                .await
-                .map(drop)
+            (["rolling back", "rolled back"], encode(sys::Rollback { driver }))
         }
         Action::Restart { name: driver } => {
-            change(client, ["restarting", "restarted"], sys::Restart { driver }).await.map(drop)
+            (["restarting", "restarted"], encode(sys::Restart { driver }))
         }
-        Action::Stop { name: driver } => {
-            change(client, ["stopping", "stopped"], sys::Stop { driver }).await.map(drop)
-        }
-        Action::Start { name: driver } => {
-            change(client, ["starting", "started"], sys::Start { driver }).await.map(drop)
-        }
-    }
+        Action::Stop { name: driver } => (["stopping", "stopped"], encode(sys::Stop { driver })),
+        Action::Start { name: driver } => (["starting", "started"], encode(sys::Start { driver })),
+    };
+    change(client, verbs, call).await.map(drop)
 }
 
 async fn replace(client: &Client, args: sys::Replace) -> Outcome {
     let pointer = format!("\n`agentsd logs {}` has whatever it printed", args.driver);
-    let status = change(client, ["replacing", "replaced"], args).await.map_err(|mut failure| {
-        if failure.exit == Exit::Failed {
-            failure.message += &pointer;
-        }
-        failure
-    })?;
+    let status =
+        change(client, ["replacing", "replaced"], encode(args)).await.map_err(|mut failure| {
+            if failure.exit == Exit::Failed {
+                failure.message += &pointer;
+            }
+            failure
+        })?;
     if !status.temporary {
         return Ok(());
     }
@@ -133,7 +130,7 @@ async fn replace(client: &Client, args: sys::Replace) -> Outcome {
 
 /// One at a time, and on past a failure: each driver that fails keeps its old version.
 async fn replace_all(client: &Client, command: Option<Vec<String>>) -> Outcome {
-    let report: sys::Report = query(client, sys::Status {}).await?.decode()?;
+    let report = ask_status(client).await?;
     let mut failed = Vec::new();
     for DriverStatus { name, state, .. } in report.drivers {
         if state == State::Stopped || command.is_some() && builtin::find(&name).is_none() {
@@ -155,13 +152,19 @@ async fn replace_all(client: &Client, command: Option<Vec<String>>) -> Outcome {
     Err(Failure::failed(format!("not replaced: {}", failed.join(", "))))
 }
 
-async fn change<S: Syscall<Output = DriverStatus>>(
+fn encode<S: Syscall<Output = DriverStatus>>(args: S) -> (&'static str, Payload) {
+    (S::NAME, Payload::of(&args))
+}
+
+async fn change(
     client: &Client,
     [doing, done]: [&str; 2],
-    args: S,
+    (call, args): (&str, Payload),
 ) -> Outcome<DriverStatus> {
     let start = Instant::now();
-    let status = progress::during(&format!("{doing} the driver"), client.call(args)).await?;
+    let answer = call_encoded(client, call, args);
+    let status: DriverStatus =
+        progress::during(&format!("{doing} the driver"), answer).await?.decode()?;
     let (name, took) = (paint(STRONG, &status.name), human::elapsed(start.elapsed()));
     let state = paint(state_style(&status), &status.state.to_string());
     let now = match (status.state, &status.reason, status.pid) {

@@ -7,7 +7,7 @@ use agentsd_runtime::client::Client;
 use agentsd_runtime::syscalls::sys::{self, AgentInfo};
 use agentsd_runtime::wire::OPERATOR;
 use agentsd_runtime::{Error, Result};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
@@ -75,7 +75,7 @@ impl Link {
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
-        self.known().catalog.clone()
+        self.known.lock().catalog.clone()
     }
 
     pub async fn refresh(&self, client: &Client) -> Result<()> {
@@ -88,7 +88,7 @@ impl Link {
         if let Ok(client) = self.client().await {
             let _ = self.refresh(&client).await;
         }
-        let mut known = self.known();
+        let mut known = self.known.lock();
         let tools = known.catalog.list();
         known.listed.insert(tools).clone()
     }
@@ -107,7 +107,7 @@ impl Link {
                     pause = if client.is_lost() { FIRST_RETRY } else { SLOWEST_RETRY };
                 }
                 Err(error) if pause == FIRST_RETRY => {
-                    output::note(&format!("agentsd: {}", output::inert(&error.message)));
+                    output::remark(&error.message);
                 }
                 Err(_) => {}
             }
@@ -131,7 +131,7 @@ impl Link {
     }
 
     fn adopt(&self, info: AgentInfo) {
-        let mut known = self.known();
+        let mut known = self.known.lock();
         if known.catalog.info == info {
             return;
         }
@@ -141,10 +141,6 @@ impl Link {
             *listed = tools;
             self.tools_changed.send_replace(());
         }
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock()
     }
 }
 

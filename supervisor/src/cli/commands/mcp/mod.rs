@@ -24,7 +24,6 @@ mod transport;
 mod turn;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,7 +34,7 @@ use rmcp::service::ServerInitializeError;
 use server::Server;
 use transport::Lines;
 
-use crate::cli::context::{Context, block_on};
+use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::occasion::{Occasion, Terms};
 
@@ -56,11 +55,7 @@ pub struct Args {
     allow: Vec<String>,
 }
 
-pub fn run(args: Args, context: &Context) -> Outcome<ExitCode> {
-    block_on(serve(args, context)).map(|()| ExitCode::SUCCESS)
-}
-
-async fn serve(args: Args, context: &Context) -> Outcome {
+pub async fn run(args: Args, context: &Context) -> Outcome {
     let identity = match &args.workspace {
         Some(folder) => {
             let terms = Terms::for_folder(folder, &args.allow)?;

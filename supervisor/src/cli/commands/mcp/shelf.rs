@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 /// When it is full, what has lain longest is dropped.
 pub struct Shelf<T> {
@@ -16,7 +16,7 @@ impl<T> Shelf<T> {
     }
 
     pub fn put(&self, key: String, thing: T) {
-        let mut things = self.things();
+        let mut things = self.things.lock();
         things.retain(|(other, _)| *other != key);
         if things.len() == self.room {
             things.pop_front();
@@ -29,13 +29,9 @@ impl<T> Shelf<T> {
     }
 
     pub fn take_if(&self, key: &str, fits: impl Fn(&T) -> bool) -> Option<T> {
-        let mut things = self.things();
+        let mut things = self.things.lock();
         let place = things.iter().position(|(other, thing)| other == key && fits(thing))?;
         things.remove(place).map(|(_, thing)| thing)
-    }
-
-    fn things(&self) -> MutexGuard<'_, VecDeque<(String, T)>> {
-        self.things.lock()
     }
 }
 

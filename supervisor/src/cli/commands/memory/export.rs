@@ -13,7 +13,6 @@ use super::{Args, keys};
 use crate::cli::context::Context;
 use crate::cli::destination::{self, Sink};
 use crate::cli::failure::Outcome;
-use crate::cli::style::{GOOD, PLAIN, paint};
 use crate::cli::{output, progress};
 
 /// Each may bring 16 MiB.
@@ -31,7 +30,7 @@ pub async fn run(args: &Args, context: &Context) -> Outcome {
     export.await?;
     let Some(file) = args.file() else { return Ok(()) };
     let what = format!("{} to {}", keys(count.get()), file.display());
-    output::print(&format!("{} {}", paint(GOOD, "exported"), paint(PLAIN, &what)))
+    output::done("exported", &what)
 }
 
 async fn write_all(

@@ -19,10 +19,9 @@ use agentsd_runtime::wire::{Options, Payload};
 use super::line::Line;
 use super::{Args, keys};
 use crate::cli::context::Context;
-use crate::cli::destination::blocking;
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::style::{GOOD, paint};
 use crate::cli::{human, output, progress};
+use crate::disk::blocking;
 
 /// The largest value, with each of its bytes escaped.
 const LINE_BYTES: usize = 100 * MIB;
@@ -51,7 +50,7 @@ pub async fn run(args: &Args, context: &Context) -> Outcome {
         0 => String::new(),
         count => format!("; {} had expired", human::count(count)),
     };
-    output::print(&format!("{} {}{expired}", paint(GOOD, "imported"), keys(written.get())))
+    output::done("imported", &(keys(written.get()) + &expired))
 }
 
 fn open(file: Option<&Path>) -> Outcome<(String, Box<dyn Read + Send>)> {

@@ -11,13 +11,12 @@ use agentsd_runtime::client::{Client, Reply};
 use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::text::{quote, suggest};
 use agentsd_runtime::wire::{Options, Payload};
-use agentsd_runtime::{Code, Error};
 use bookmark::Bookmark;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use kinds::Kind;
 
-use crate::cli::context::{Context, query};
+use crate::cli::context::{Context, ask_status};
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::style::{FAINT, paint};
 use crate::cli::{human, json, output, progress};
@@ -110,11 +109,11 @@ struct Printer {
 impl Printer {
     async fn print<K: Kind>(&mut self, client: &Client, ask: K) -> Outcome {
         let call = client.open_raw(K::NAME, Payload::of(&ask), Options::default()).await;
-        let mut call = call.map_err(failure)?;
+        let mut call = call.map_err(Failure::of_daemon)?;
         loop {
             let encoded = match call.next().await {
                 Reply::Item(encoded) => encoded,
-                Reply::Answer(answer) => return answer.map(drop).map_err(failure),
+                Reply::Answer(answer) => return answer.map(drop).map_err(Failure::of_daemon),
             };
             let record = encoded.decode()?;
             if !self.bookmark.pass(K::time(&record)) {
@@ -140,7 +139,7 @@ impl Printer {
 /// A misspelt name must not look like a quiet night. One that has left the configuration may
 /// still have records.
 async fn check_known<K: Kind>(client: &Client, name: &str) -> Outcome {
-    let known = K::subjects(query(client, sys::Status {}).await?.decode()?);
+    let known = K::subjects(ask_status(client).await?);
     let any = K::ask(Some(name.to_owned()), Range { last: Some(1), since: None, follow: false });
     if known.iter().any(|known| known == name) || client.open(any).await?.next().await?.is_some() {
         return Ok(());
@@ -156,13 +155,6 @@ async fn reconnect(context: &Context) -> Outcome<Client> {
             Err(Failure { exit: Exit::NoDaemon, .. }) => {}
             connected => return connected,
         }
-    }
-}
-
-fn failure(error: Error) -> Failure {
-    match error.code {
-        Code::Interrupted | Code::Unavailable => Failure::new(Exit::NoDaemon, error.message),
-        _ => error.into(),
     }
 }
 

@@ -14,13 +14,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use agentsd_runtime::home::Home;
 use reading::{Contents, Fault};
 use target::Target;
-pub use target::is_served;
 
 use crate::cli::context::Context;
-use crate::cli::destination::{blocking, named_file};
+use crate::cli::destination::named_file;
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::style::{GOOD, PLAIN, WARNING, paint};
 use crate::cli::{human, output, progress};
+use crate::disk::blocking;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +40,7 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
     let source = Source::open(&args.file)?;
     if args.check {
         let contents = source.check().await?;
-        return output::print(&format!("{} {}", paint(GOOD, "ok:"), describe(&contents)));
+        return output::done("ok:", &describe(&contents));
     }
     let home = if args.system { Home::system() } else { context.daemon_home()? };
     let target = Target::vacant(&home)?;
@@ -52,10 +51,10 @@ pub async fn run(args: Args, context: &Context) -> Outcome {
         let command = ["tar", "-xOf", &args.file.to_string_lossy(), "agentsd.yaml"];
         let (config, command) = (home.config.display(), human::command(&command.map(Into::into)));
         let why = format!("kept {config}; the backup has another, which `{command}` prints");
-        output::note(&format!("{} {}", paint(WARNING, "warning:"), paint(PLAIN, &why)));
+        output::warn(&why);
     }
     let what = format!("{} to {}", describe(&contents), home.state.display());
-    output::print(&format!("{} {}", paint(GOOD, "restored"), paint(PLAIN, &what)))
+    output::done("restored", &what)
 }
 
 /// Says whether the configuration is the backup's, if that has one. The state comes last, because

@@ -1,17 +1,17 @@
 //! The home that a backup goes into. Its state is built beside its place, and moved there whole.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use agentsd_runtime::home::Home;
 use agentsd_runtime::syscalls::sys::BackupEntry;
-use tempfile::NamedTempFile;
 
 use super::owner::Owner;
 use crate::cli::commands::backup::archive::mode_of;
 use crate::cli::failure::{Failure, Outcome};
+use crate::disk::{draft_in, is_locked};
 
 pub struct Target {
     pub owner: Owner,
@@ -27,12 +27,6 @@ pub struct Draft {
     parent: File,
 }
 
-/// Whether a daemon holds the lock on `state`.
-pub fn is_served(state: &Path) -> bool {
-    let lock = File::open(state).map(|folder| folder.try_lock_shared());
-    matches!(lock, Ok(Err(TryLockError::WouldBlock)))
-}
-
 impl Target {
     /// Refuses a home in which a restore could destroy anything.
     pub fn vacant(home: &Home) -> Outcome<Self> {
@@ -44,7 +38,7 @@ impl Target {
             Err(cause) => return Err(Failure::io(format!("cannot look into {shown}"), &cause)),
         };
         let device = |path: &Path| path.metadata().ok().map(|folder| folder.dev());
-        let obstacle = if is_served(&state) {
+        let obstacle = if is_locked(&state) {
             format!("a daemon serves {shown}; stop it and move that folder away")
         } else if !is_empty {
             format!("{shown} is not empty; move it away")
@@ -77,7 +71,7 @@ impl Target {
         let keeper = Owner::at(folder);
         keeper.does(|| {
             fs::create_dir_all(folder)?;
-            let mut draft = NamedTempFile::with_prefix_in(".agentsd-draft-", folder)?;
+            let mut draft = draft_in(folder)?;
             draft.write_all(text)?;
             // As in /etc: the service may read the file, and not change it.
             if keeper.user != self.owner.user && keeper.user.is_root() {

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::human;
 use crate::config::profile::Overrides;
+use crate::disk::is_locked;
 
 pub const USUAL_PLACE: &str = "runs";
 /// Of the whole folder. `result.json` and `review.json` state it.
@@ -147,8 +148,7 @@ impl Archive {
     }
 
     pub fn is_going_on(&self) -> bool {
-        let locked = File::open(self.folder.join(AUDIT)).map(|file| file.try_lock_shared());
-        matches!(locked, Ok(Err(fs::TryLockError::WouldBlock)))
+        is_locked(&self.folder.join(AUDIT))
     }
 
     /// The file stays locked for as long as the run goes on.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use agentsd_runtime::text::quote;
 
-use crate::confine::is_interpreter;
+use crate::confine::{holder, is_interpreter};
 
 /// What an interpreter keeps beside `bin`. Never the whole of its prefix, which may be a home.
 const INSTALLED: [&str; 5] = ["bin", "lib", "lib64", "libexec", "pyvenv.cfg"];
@@ -86,11 +86,6 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
         first
     };
     which::which(name).ok().filter(|program| program.is_absolute())
-}
-
-/// `PREFIX`, for a program at `PREFIX/folder/NAME`.
-fn holder<'a>(program: &'a Path, folder: &str) -> Option<&'a Path> {
-    program.parent().filter(|parent| parent.ends_with(folder))?.parent()
 }
 
 /// Empty if it cannot be read.

@@ -1,7 +1,5 @@
 //! All that a run is given, checked before anything is made or started.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use agentsd_runtime::grant::{LastLink, WorkspaceAccess, trace};
@@ -15,6 +13,7 @@ use super::gateway::{Provider, SHORTEST_SECRET};
 use crate::cli::occasion::Terms;
 use crate::config::DEFAULT_PROTECT;
 use crate::config::profile::{self, Loaded, Overrides, Profile, Refusal, WriteMode};
+use crate::disk::read_up_to;
 
 const LONGEST_PROMPT: usize = 16 * MIB;
 /// Where people keep a key, at the top of a project.
@@ -157,12 +156,10 @@ fn blame(option: &str) -> impl Fn(String) -> Refusal {
 }
 
 fn read_prompt(file: &Path) -> Result<String, String> {
-    let (mut bytes, name) = (Vec::new(), file.display());
-    let read =
-        File::open(file).and_then(|it| it.take(LONGEST_PROMPT as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| format!("cannot read {name}: {cause}"))? > LONGEST_PROMPT {
-        return Err(format!("{name} has more than 16 MiB; put data in the workspace instead"));
-    }
+    let name = file.display();
+    let bytes = read_up_to(file, LONGEST_PROMPT)
+        .map_err(|cause| format!("cannot read {name}: {cause}"))?
+        .ok_or_else(|| format!("{name} has more than 16 MiB; put data in the workspace instead"))?;
     let text = str::from_utf8(&bytes).map_err(|cause| format!("{cause}; save {name} as UTF-8"))?;
     Ok(profile::plain(text))
 }

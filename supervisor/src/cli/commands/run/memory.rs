@@ -60,7 +60,7 @@ pub async fn summary(job: &Job, summons: Summons) -> Outcome<MemorySummary> {
 /// A dry run starts no daemon.
 pub async fn summary_for_dry_run(job: &Job, summons: Summons) -> Outcome<MemorySummary> {
     if job.profile().memory.enabled && !summons.finds_a_daemon().await {
-        output::note("agentsd: no daemon runs, so the system prompt shows its memory as empty");
+        output::remark("no daemon runs, so the system prompt shows its memory as empty");
         return Ok(Vec::new());
     }
     summary(job, summons).await

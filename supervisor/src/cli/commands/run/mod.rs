@@ -23,14 +23,13 @@ mod socket;
 mod workspace;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use archive::{Record, Status};
 use job::Job;
 use screen::Screen;
 use serde_json::json;
 
-use crate::cli::context::{Context, block_on};
+use crate::cli::context::Context;
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::output;
 use crate::config::profile::Refusal;
@@ -81,17 +80,14 @@ enum Setback {
     Archive(Failure),
 }
 
-pub fn run(args: Args, context: &Context) -> Outcome<ExitCode> {
+pub async fn run(args: Args, context: &Context) -> Outcome {
     let (screen, wants_json) = (Screen::default(), args.json);
-    block_on(async {
-        let ran = async { course::run(&Job::check(args)?, context, &screen).await }.await;
-        screen.flush().await;
-        match ran {
-            Ok((folder, record)) => conclude(&folder, &record, wants_json, &screen),
-            Err(setback) => Err(setback.tell(wants_json, &screen)),
-        }
-    })
-    .map(|()| ExitCode::SUCCESS)
+    let ran = async { course::run(&Job::check(args)?, context, &screen).await }.await;
+    screen.flush().await;
+    match ran {
+        Ok((folder, record)) => conclude(&folder, &record, wants_json, &screen),
+        Err(setback) => Err(setback.tell(wants_json, &screen)),
+    }
 }
 
 fn conclude(folder: &str, record: &Record, wants_json: bool, screen: &Screen) -> Outcome {
@@ -110,7 +106,7 @@ fn conclude(folder: &str, record: &Record, wants_json: bool, screen: &Screen) ->
         ));
     }
     screen.end_lines();
-    lines.iter().for_each(|line| output::note(&format!("agentsd: {}", output::inert(line))));
+    lines.iter().for_each(|line| output::remark(line));
     if wants_json {
         let mut line = json!({
             "run_id": run_id, "run_dir": folder, "fingerprint": fingerprint, "status": status, "steps": steps

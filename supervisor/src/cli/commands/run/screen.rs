@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::cli::output;
+use crate::disk::blocking;
 
 #[derive(Default)]
 pub struct Screen {
@@ -40,7 +41,7 @@ impl Screen {
     pub async fn flush(&self) {
         let turn = self.turn.clone().lock_owned().await;
         let waiting = self.waiting.take();
-        let written = tokio::task::spawn_blocking(move || {
+        let written = blocking(move || {
             waiting.iter().for_each(|(stream, bytes)| write(*stream, bytes));
             drop(turn);
         });

@@ -3,20 +3,19 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use agentsd_runtime::grant::WorkspaceAccess;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use rustix::time::{ClockId, clock_gettime};
-use sha2::{Digest, Sha256};
 
 use super::archive::{Deliverable, Record};
 use crate::cli::failure::{Failure, Outcome};
-use crate::config::profile::Profile;
+use crate::config::profile::{DELIVERABLES, Profile};
+use crate::disk;
 
-const DELIVERABLES: &str = "deliverables";
 const MOST_ENTRIES: usize = 100_000;
 const MOST_LISTED: usize = 10_000;
 
@@ -89,17 +88,13 @@ impl Workspace {
 
     fn digest(&self, path: &Path) -> io::Result<Deliverable> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
-        let mut file =
+        let file =
             File::from(openat2(&self.folder, path, flags, Mode::empty(), ResolveFlags::BENEATH)?);
         if !file.metadata()?.is_file() {
             return Err(io::ErrorKind::InvalidInput.into());
         }
-        let (mut hash, mut bytes, mut piece) = (Sha256::new(), 0, vec![0; 64 * 1024]);
-        while let count @ 1.. = file.read(&mut piece)? {
-            hash.update(&piece[..count]);
-            bytes += count as u64;
-        }
-        Ok(Deliverable { path: name(path), bytes, sha256: hex::encode(hash.finalize()) })
+        let (sha256, bytes) = disk::digest(&file, &mut io::sink())?;
+        Ok(Deliverable { path: name(path), bytes, sha256 })
     }
 }
 

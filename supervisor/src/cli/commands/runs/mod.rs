@@ -3,7 +3,6 @@
 mod show;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use agentsd_runtime::syscalls::memory;
 use agentsd_runtime::{Code, text};
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::run::archive::{self, Archive, Record};
-use crate::cli::context::{Context, block_on};
+use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::occasion::Summons;
 use crate::cli::{human, output};
@@ -56,16 +55,15 @@ struct Review {
     keys: u64,
 }
 
-pub fn run(Args { action, runs_dir, json }: Args, context: &Context) -> Outcome<ExitCode> {
+pub async fn run(Args { action, runs_dir, json }: Args, context: &Context) -> Outcome {
     match action.unwrap_or(Action::List) {
         Action::List => show::list(&archives(&runs_dir)?, &runs_dir, json),
         Action::Show { id } => show::show(&find(&runs_dir, &id)?, json),
         Action::Accept { id, overwrite } => {
-            block_on(review(&find(&runs_dir, &id)?, Some(overwrite), json, context))
+            review(&find(&runs_dir, &id)?, Some(overwrite), json, context).await
         }
-        Action::Reject { id } => block_on(review(&find(&runs_dir, &id)?, None, json, context)),
+        Action::Reject { id } => review(&find(&runs_dir, &id)?, None, json, context).await,
     }
-    .map(|()| ExitCode::SUCCESS)
 }
 
 fn archives(runs: &Path) -> Outcome<Vec<Archive>> {

@@ -9,6 +9,7 @@ use encoding_rs::Encoding;
 use rmcp::model::ContentBlock;
 
 use super::{Answer, picture};
+use crate::disk::blocking;
 
 /// More base64 than this is of use to a model only now and then, and costs it much.
 const SHOWN_UNASKED: usize = KIB;
@@ -48,8 +49,8 @@ pub fn whole_characters(bytes: &[u8]) -> &[u8] {
 impl Answer {
     /// Adds a picture, or says why it cannot be shown.
     pub async fn picture(&mut self, bytes: Vec<u8>) {
-        let fitted = tokio::task::spawn_blocking(|| picture::fit(bytes)).await;
-        match fitted.unwrap_or_else(|cause| Err(cause.to_string())) {
+        let fitted = blocking(|| picture::fit(bytes)).await;
+        match fitted.unwrap_or_else(|error| Err(error.message)) {
             Ok(picture::Fitted { bytes, mime, change }) => {
                 self.media.push(ContentBlock::image(BASE64.encode(bytes), mime));
                 change.into_iter().for_each(|change| self.note(change));

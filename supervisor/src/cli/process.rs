@@ -8,21 +8,27 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
+use crate::disk::blocking;
+
 pub struct Process {
     pub pid: u32,
     handle: Arc<OwnedFd>,
 }
 
 impl Process {
+    /// `None` if there is no such process.
+    pub fn hold(pid: u32) -> io::Result<Option<Self>> {
+        let Some(number) = i32::try_from(pid).ok().and_then(Pid::from_raw) else { return Ok(None) };
+        match pidfd_open(number, PidfdFlags::empty()) {
+            Err(Errno::SRCH) => Ok(None),
+            handle => Ok(Some(Self { pid, handle: Arc::new(handle?) })),
+        }
+    }
+
     /// `None` unless `pid` is a child of `parent`.
     pub fn child_of(parent: u32, pid: u32) -> io::Result<Option<Self>> {
-        let Some(number) = i32::try_from(pid).ok().and_then(Pid::from_raw) else { return Ok(None) };
-        let handle = match pidfd_open(number, PidfdFlags::empty()) {
-            Err(Errno::SRCH) => return Ok(None),
-            handle => Arc::new(handle?),
-        };
         // Asked second: if the pid has changed hands since, the handle leads to the dead one.
-        Ok((parent_of(pid) == Some(parent)).then_some(Self { pid, handle }))
+        Ok(Self::hold(pid)?.filter(|_| parent_of(pid) == Some(parent)))
     }
 
     /// Says whether the process was still there to get it.
@@ -36,7 +42,7 @@ impl Process {
     pub async fn ended(&self) {
         let handle = self.handle.clone();
         let wait = move || retry_on_intr(|| poll(&mut [PollFd::new(&handle, PollFlags::IN)], None));
-        let _ = tokio::task::spawn_blocking(wait).await;
+        let _ = blocking(wait).await;
     }
 }
 
