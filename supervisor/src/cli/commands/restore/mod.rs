@@ -1,5 +1,6 @@
 //! `agentsd restore`. It needs no daemon, and reads the backup twice: to check it, then to unpack it.
 
+mod gauge;
 mod owner;
 mod reading;
 mod target;

@@ -1,6 +1,5 @@
 //! Reads a backup from its first byte to its last, and trusts none of them.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
@@ -10,6 +9,7 @@ use agentsd_runtime::text::quote;
 use agentsd_runtime::wire::limits::{KIB, MIB};
 use tar::{Archive, Entry, EntryType};
 
+use super::gauge::Gauge;
 use crate::cli::commands::backup::archive::{FORMAT, Hashing, LABEL, Label, MANIFEST};
 use crate::daemon::STATE_FORMAT;
 
@@ -53,7 +53,7 @@ pub fn read(
     take: impl FnMut(&BackupEntry, &mut dyn Read) -> io::Result<()>,
 ) -> Result<Contents, Fault> {
     let gauge = Gauge { allowance: HEADER_BYTES.into(), ..Gauge::default() };
-    let mut archive = Archive::new(Gauged { source, gauge: &gauge, matched: 0 });
+    let mut archive = Archive::new(gauge.watch(source));
     let contents = read_entries(&mut archive, &gauge, take);
     let mut rest = archive.into_inner();
     let contents = contents.and_then(|contents| read_end(&mut rest).map(|()| contents));
@@ -186,43 +186,6 @@ impl Names {
             size: (!is_folder).then(|| raw.size()),
             executable: raw.header().mode().is_ok_and(|mode| mode & 0o100 != 0),
         })
-    }
-}
-
-/// What is known of the source while the tar reader owns it.
-#[derive(Default)]
-struct Gauge {
-    allowance: Cell<u64>,
-    has_ended: Cell<bool>,
-    /// It does not begin with the label's name, as the first header of a backup does.
-    is_other_kind: Cell<bool>,
-    error: Cell<Option<io::Error>>,
-}
-
-struct Gauged<'a, R> {
-    source: R,
-    gauge: &'a Gauge,
-    /// How much of the label's name has come.
-    matched: usize,
-}
-
-impl<R: Read> Read for Gauged<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Gauge { allowance, has_ended, is_other_kind, error } = self.gauge;
-        let count = self.source.read(buffer).map_err(|cause| {
-            error.set(Some(cause));
-            io::ErrorKind::Other
-        })?;
-        has_ended.set(count == 0 && !buffer.is_empty());
-        let name = LABEL.bytes().chain([0]).skip(self.matched);
-        if name.zip(&buffer[..count]).any(|(wanted, &found)| wanted != found) {
-            is_other_kind.set(true);
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        self.matched = self.matched.saturating_add(count);
-        let left = allowance.get().checked_sub(count as u64);
-        allowance.set(left.ok_or(io::ErrorKind::InvalidData)?);
-        Ok(count)
     }
 }
 

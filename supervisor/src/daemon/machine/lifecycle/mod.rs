@@ -3,12 +3,15 @@
 //! At most one process is between `driver.start` and its drain or death, so at most one holds what
 //! is exclusive. Every handover therefore passes through [`Phase::Vacating`].
 
+mod commands;
+mod succession;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::syscalls::sys::State;
-use agentsd_runtime::{Error, Result, text};
+use agentsd_runtime::{Error, text};
 
 use super::backoff::Backoff;
 use super::death::{Blame, Death};
@@ -16,10 +19,6 @@ use super::hunt::Finding;
 use super::links::{LONGEST_VERDICT, Links};
 use super::{Catalog, Command, Effect, NoticeKind, ProcessId, RequestId, Turn};
 use crate::daemon::version::Version;
-
-const QUEUED_COMMANDS: usize = 16;
-/// Old processes stay for their long calls, so a string of replaces could pile them up.
-const PROCESSES: usize = 32;
 
 pub struct Lifecycle {
     driver: String,
@@ -178,11 +177,6 @@ impl Lifecycle {
         }
     }
 
-    pub fn is_on_probation(&self, process: ProcessId, now: Instant) -> bool {
-        let current = matches!(self.phase, Phase::Booting(p) | Phase::Serving(p) if p == process);
-        current && self.probation.is_some_and(|until| now < until)
-    }
-
     /// A call has come. An absent driver gets another try, as a fresh process.
     pub fn on_demand(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
         self.absence = None;
@@ -218,35 +212,6 @@ impl Lifecycle {
         if self.retry_at().is_some_and(|until| until <= turn.now) {
             self.boot(links, turn);
         }
-    }
-
-    pub fn on_greeted(
-        &mut self,
-        process: ProcessId,
-        offered: &Catalog,
-        links: &mut Links,
-        turn: &mut Turn<'_>,
-    ) {
-        let Some(successor) = self.successor().filter(|successor| successor.process == process)
-        else {
-            return links.start(process, turn);
-        };
-        if self.phase == Phase::Stopped {
-            // Its hello shows that it is this driver. The rest waits for the operator's start.
-            let version = successor.version.clone();
-            links.condemn(process, Death::new(Blame::Dismissed, "stopped"), turn);
-            turn.notice(NoticeKind::Replaced, format!("{version}, for its next start"));
-            self.displace(version);
-            return self.finish(Ok(()), turn);
-        }
-        let served = self.catalog.iter().flat_map(|catalog| catalog.names());
-        let missing: Vec<_> = served.filter(|call| offered.get(call).is_none()).collect();
-        if successor.keeps_every_call && !missing.is_empty() {
-            let missing = missing.join(", ");
-            let words = format!("lacks {missing} (to take calls away, stop the driver first)");
-            return links.condemn(process, Death::new(Blame::Own, words), turn);
-        }
-        self.vacate(links, turn);
     }
 
     pub fn on_started(&mut self, process: ProcessId, catalog: Arc<Catalog>, turn: &mut Turn<'_>) {
@@ -300,98 +265,6 @@ impl Lifecycle {
         }
     }
 
-    pub fn enqueue(
-        &mut self,
-        request: RequestId,
-        command: Command,
-        links: &mut Links,
-        turn: &mut Turn<'_>,
-    ) {
-        if let Command::Stop { .. } = command {
-            self.make_way_for_stop(links, turn);
-        }
-        if self.queue.len() < QUEUED_COMMANDS {
-            return self.queue.push_back((request, command));
-        }
-        let message = format!("{QUEUED_COMMANDS} commands wait for {} already", self.driver);
-        turn.emit(Effect::Done { request, result: Err(Error::busy(message)) });
-    }
-
-    /// Ends a stop whose processes are gone, and begins the next command.
-    pub fn advance(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
-        loop {
-            if matches!(self.goal(), Some(Goal::Stop)) && links.count() == 0 {
-                self.finish(Ok(()), turn);
-            }
-            let stop_is_next = matches!(self.queue.front(), Some((_, Command::Stop { .. })));
-            let paused = matches!(self.phase, Phase::Paused { .. }) && !stop_is_next;
-            if self.task.is_some() || paused {
-                return;
-            }
-            let Some((request, command)) = self.queue.pop_front() else { return };
-            self.task = Some(Task { request, goal: Goal::Serve { failure: None } });
-            self.begin(command, links, turn);
-        }
-    }
-
-    pub fn resume(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
-        match self.phase {
-            Phase::Paused { was_stopped: true } => self.phase = Phase::Stopped,
-            Phase::Paused { was_stopped: false } => self.boot(links, turn),
-            _ => {}
-        }
-    }
-
-    fn begin(&mut self, command: Command, links: &mut Links, turn: &mut Turn<'_>) {
-        match (command, self.phase) {
-            (Command::Start, Phase::Serving(_)) => self.finish(Ok(()), turn),
-            (Command::Start, Phase::Booting(_) | Phase::Vacating(_)) => {}
-            (Command::Start, _) | (Command::Restart, Phase::Stopped) => {
-                self.backoff = Backoff::default();
-                self.report(State::Starting, "its process is starting");
-                self.boot(links, turn);
-            }
-            (Command::Restart, _) => self.audition(self.current.clone(), false, links, turn),
-            (Command::Replace(version), _) => self.audition(version, true, links, turn),
-            (Command::Rollback, _) => match self.previous.clone() {
-                Some(previous) => self.audition(previous, false, links, turn),
-                None => {
-                    let message = format!("{} has no earlier version to go back to", self.driver);
-                    self.finish(Err(Error::conflict(message)), turn);
-                }
-            },
-            (Command::Pause, _) => {
-                self.set_goal(Goal::Pause);
-                self.vacate(links, turn);
-            }
-            (Command::Stop { reason }, _) => {
-                if self.condition != State::Stopped {
-                    turn.notice(NoticeKind::Stopped, &reason);
-                }
-                self.report(State::Stopped, reason);
-                self.probation = None;
-                self.set_goal(Goal::Stop);
-                self.vacate(links, turn);
-            }
-        }
-    }
-
-    /// Starts a successor beside whatever runs now. Nothing else changes until it has said hello.
-    fn audition(
-        &mut self,
-        version: Arc<Version>,
-        keeps_every_call: bool,
-        links: &mut Links,
-        turn: &mut Turn<'_>,
-    ) {
-        if links.count() >= PROCESSES {
-            let message = format!("{PROCESSES} old processes still finish their long calls");
-            return self.finish(Err(Error::busy(message)), turn);
-        }
-        let process = links.spawn(&version, turn);
-        self.set_goal(Goal::Succeed(Successor { process, version, keeps_every_call }));
-    }
-
     fn vacate(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
         match self.phase {
             Phase::Serving(old) => links.drain(old, matches!(self.goal(), Some(Goal::Stop)), turn),
@@ -437,63 +310,6 @@ impl Lifecycle {
         self.finish_serving(Ok(()), turn);
     }
 
-    /// Makes the successor's version the current one.
-    fn adopt(&mut self, turn: &mut Turn<'_>) {
-        let Some(version) = self.successor().map(|successor| successor.version.clone()) else {
-            return;
-        };
-        self.backoff = Backoff::default();
-        self.backoff.on_started(turn.now);
-        if Arc::ptr_eq(&version, &self.current) {
-            return turn
-                .notice(NoticeKind::Started, format!("{version}, at the operator's restart"));
-        }
-        turn.notice(NoticeKind::Replaced, version.to_string());
-        self.displace(version);
-        self.probation = self.previous.is_some().then(|| turn.now + turn.tuning.stable_after);
-    }
-
-    fn displace(&mut self, version: Arc<Version>) {
-        let displaced = std::mem::replace(&mut self.current, version);
-        if std::mem::take(&mut self.has_served) {
-            self.previous = Some(displaced);
-        }
-    }
-
-    fn on_successor_lost(&mut self, death: &Death, links: &mut Links, turn: &mut Turn<'_>) {
-        if death.blame == Blame::Absent && self.condition == State::Absent {
-            self.adopt(turn);
-            self.phase = Phase::Absent;
-            self.report(State::Absent, &death.words);
-            return self.finish(Ok(()), turn);
-        }
-        let version = self.successor().map(|successor| successor.version.to_string());
-        let detail = format!("{} was refused: {}", version.unwrap_or_default(), death.words);
-        let failure = Error::conflict(format!("{detail}; {} keeps its version", self.driver));
-        let was_promoted = self.is_promoted();
-        let kind = if was_promoted { NoticeKind::RolledBack } else { NoticeKind::ReplaceRefused };
-        turn.notice(kind, detail);
-        if was_promoted {
-            self.boot(links, turn);
-        } else if !matches!(self.phase, Phase::Vacating(_)) {
-            return self.finish(Err(failure), turn);
-        }
-        // The old process has let go. The operator hears once its version serves again.
-        self.set_goal(Goal::Serve { failure: Some(failure) });
-    }
-
-    fn roll_back(&mut self, death: &Death, links: &mut Links, turn: &mut Turn<'_>) {
-        self.probation = None;
-        if let Some(previous) = self.previous.take() {
-            let failed = std::mem::replace(&mut self.current, previous);
-            self.has_served = true;
-            let detail = format!("{failed} died soon after it took over ({})", death.words);
-            turn.notice(NoticeKind::RolledBack, &detail);
-            self.report(State::Restarting, detail);
-        }
-        self.boot(links, turn);
-    }
-
     fn on_current_lost(
         &mut self,
         death: &Death,
@@ -526,23 +342,6 @@ impl Lifecycle {
         self.tick(links, turn);
     }
 
-    fn make_way_for_stop(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
-        let overtaken = Error::cancelled(format!("{} is being stopped", self.driver));
-        self.queue.retain(|&(request, ref command)| {
-            let stays = matches!(command, Command::Stop { .. });
-            if !stays {
-                turn.emit(Effect::Done { request, result: Err(overtaken.clone()) });
-            }
-            stays
-        });
-        if let Some(&Successor { process, .. }) = self.successor() {
-            links.condemn(process, Death::new(Blame::Dismissed, "stopped"), turn);
-        }
-        if !matches!(self.goal(), Some(Goal::Stop)) {
-            self.finish(Err(overtaken), turn);
-        }
-    }
-
     fn boot(&mut self, links: &mut Links, turn: &mut Turn<'_>) {
         self.phase = Phase::Booting(links.spawn(&self.current, turn));
     }
@@ -552,19 +351,6 @@ impl Lifecycle {
         self.reason = reason.into();
     }
 
-    /// Ends a task that waits for the current version to serve.
-    fn finish_serving(&mut self, result: Result<()>, turn: &mut Turn<'_>) {
-        if let Some(Goal::Serve { failure }) = self.goal() {
-            self.finish(failure.clone().map_or(result, Err), turn);
-        }
-    }
-
-    fn finish(&mut self, result: Result<()>, turn: &mut Turn<'_>) {
-        if let Some(Task { request, .. }) = self.task.take() {
-            turn.emit(Effect::Done { request, result });
-        }
-    }
-
     fn process(&self) -> Option<ProcessId> {
         match self.phase {
             Phase::Booting(process) | Phase::Serving(process) | Phase::Vacating(process) => {
@@ -572,24 +358,5 @@ impl Lifecycle {
             }
             _ => None,
         }
-    }
-
-    fn goal(&self) -> Option<&Goal> {
-        self.task.as_ref().map(|task| &task.goal)
-    }
-
-    fn set_goal(&mut self, goal: Goal) {
-        if let Some(task) = &mut self.task {
-            task.goal = goal;
-        }
-    }
-
-    fn successor(&self) -> Option<&Successor> {
-        if let Some(Goal::Succeed(successor)) = self.goal() { Some(successor) } else { None }
-    }
-
-    /// Whether the successor has been told to start.
-    fn is_promoted(&self) -> bool {
-        self.successor().is_some_and(|successor| self.process() == Some(successor.process))
     }
 }
