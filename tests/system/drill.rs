@@ -58,6 +58,7 @@ fn interrupt(running: &Running) {
 async fn tells_its_story_and_loses_nothing() {
     let story = run(&Site::empty(), "--seconds 1").await.ok();
     mentions(&story, &["SIGKILL", "SIGSTOP", "hot replace", "Refused", "storm", "descriptors"]);
+    mentions(&story, &["fs, memory, proc, timer, network, display"]);
     mentions(story.lines().last().unwrap(), &["passed", " 0 lost, 0 run twice"]);
 }
 
@@ -67,6 +68,8 @@ async fn reports_in_json_whatever_the_users_own_setup() {
     let mut command = drill(&site, "--seconds 1 --seed 7 --json");
     command.envs([("AGENTSD_TOKEN", "wrong"), ("AGENTSD_AGENT", "nobody")]);
     command.env("AGENTSD_SOCKET", site.path("elsewhere.sock"));
+    let deaf_proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    command.env("http_proxy", format!("http://{}", deaf_proxy.local_addr().unwrap()));
     // Too long for a socket.
     let deep = site.path("d".repeat(120));
     fs::create_dir(&deep).unwrap();

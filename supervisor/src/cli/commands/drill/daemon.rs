@@ -1,5 +1,6 @@
 //! The drill's own daemon, as seen over the wire.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ pub struct Daemon {
     pub home: PathBuf,
     pub pid: u32,
     pub agent: Client,
-    operator: Client,
+    pub operator: Client,
 }
 
 /// What the supervisor itself takes up.
@@ -33,7 +34,7 @@ pub struct Footprint {
 }
 
 /// As JSON, which is YAML too.
-pub fn configuration(stand_ins: &[StandIn], sandbox: bool) -> String {
+pub fn configuration(stand_ins: &[StandIn], sandbox: bool, website: SocketAddr) -> String {
     let drivers = stand_ins.iter().map(|it| (it.driver.clone(), json!({ "command": it.command })));
     let supervision = json!({
         // Short, or a drill would do little but wait for its freezes to be noticed.
@@ -45,7 +46,8 @@ pub fn configuration(stand_ins: &[StandIn], sandbox: bool) -> String {
         "backoff_max": "100ms",
     });
     let allow = DRIVERS.map(|driver| format!("{driver}.*"));
-    let agents = json!({ DEFAULT_AGENT: { "allow": allow, "sandbox": sandbox } });
+    let agents =
+        json!({ DEFAULT_AGENT: { "allow": allow, "sandbox": sandbox, "hosts": [website] } });
     json!({ "supervision": supervision, "drivers": Map::from_iter(drivers), "agents": agents })
         .to_string()
 }

@@ -16,11 +16,11 @@ mod warden;
 
 use std::time::Duration;
 
-use agentsd_runtime::syscalls::{fs, memory, proc, timer};
+use agentsd_runtime::syscalls::{display, fs, memory, network, proc, timer};
 use agentsd_runtime::text::{quote, suggest};
 use daemon::Daemon;
 use faults::Faults;
-use load::{Caller, Load};
+use load::{Caller, Load, Website};
 use report::Report;
 use story::Narrator;
 use tokio::time::Instant;
@@ -31,7 +31,9 @@ use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::interrupt::Interrupt;
 use crate::cli::output;
 
-const DRIVERS: [&str; 4] = [fs::FAMILY, memory::FAMILY, proc::FAMILY, timer::FAMILY];
+/// Those that need neither a desktop nor a person.
+const DRIVERS: [&str; 6] =
+    [fs::FAMILY, memory::FAMILY, proc::FAMILY, timer::FAMILY, network::FAMILY, display::FAMILY];
 
 /// The drill gives up on anything after this long. It outlasts a call's deadline, so that a call
 /// with no answer can be told from one that timed out.
@@ -74,19 +76,27 @@ pub async fn run(args: Args) -> Outcome {
     if let Err(refusal) = &sandbox {
         output::note(&format!("The drill's commands run unconfined, because {}", refusal.message));
     }
-    let warden = Warden::spawn(&daemon::configuration(&args.stand_ins, sandbox.is_ok())).await?;
+    let site = Website::open().await;
+    let site = site.map_err(|cause| Failure::io("cannot listen on the loopback", &cause))?;
+    let configuration = daemon::configuration(&args.stand_ins, sandbox.is_ok(), site.address);
+    let warden = Warden::spawn(&configuration).await?;
     let home = warden.home.clone();
-    let work = async { drill(&args, &Daemon::connect(home).await?, &mut interrupt).await };
+    let work = async { drill(&args, &Daemon::connect(home).await?, &site, &mut interrupt).await };
     let report = warden.watch_over(work).await;
     interrupt.conclude(report.and_then(|report| conclude(&report, args.json)))
 }
 
-async fn drill(args: &Args, daemon: &Daemon, interrupt: &mut Interrupt) -> Outcome<Report> {
+async fn drill(
+    args: &Args,
+    daemon: &Daemon,
+    site: &Website,
+    interrupt: &mut Interrupt,
+) -> Outcome<Report> {
     let (began, length) = (Instant::now(), Duration::from_secs(args.seconds.into()));
     // Short enough to type again.
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
-    let (caller, faults) = (Caller::new(daemon.agent.clone()), Faults::new(daemon));
-    let (narrator, mut load) = (Narrator { is_silent: args.json }, Load::new());
+    let (caller, faults) = (Caller::new(daemon), Faults::new(daemon));
+    let (narrator, mut load) = (Narrator { is_silent: args.json }, Load::new(site));
     for driver in DRIVERS {
         faults.serving(driver).await?;
     }
@@ -104,7 +114,7 @@ async fn drill(args: &Args, daemon: &Daemon, interrupt: &mut Interrupt) -> Outco
     });
     let footprints = footprints.await?;
 
-    narrator.begin("check", "One last SIGKILL to each driver, so that only the disk remembers.")?;
+    narrator.begin("check", "One last SIGKILL to each of them, so that no driver remembers.")?;
     for driver in DRIVERS {
         faults.kill(faults.serving(driver).await?).await?;
     }

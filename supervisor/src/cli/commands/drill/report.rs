@@ -34,7 +34,9 @@ impl Report {
             [calls, self.faults, checked, interrupted].map(count);
         let mut notes = vec![
             format!("{checked} acknowledged effects were compared with what is stored."),
-            format!("{interrupted} appends ended in `interrupted`; each may be there once."),
+            format!(
+                "{interrupted} appends, POSTs and texts ended in `interrupted`; each may be there once."
+            ),
         ];
         notes.extend(self.daemon.as_ref().map(|Footprints { early, late }| {
             let (memory, descriptors) = (size(late.rss_bytes), late.descriptors);

@@ -1,4 +1,4 @@
-//! The body of the drill: faults on all drivers at once, as fast as they recover.
+//! The body of the drill: faults on all its drivers at once, as fast as they recover.
 
 use std::time::Duration;
 
@@ -58,7 +58,9 @@ pub async fn blow(
     seed: u64,
     end: Instant,
 ) -> Outcome<Footprints> {
-    narrator.begin("storm", "Now all of it at once, on every driver, as fast as they recover.")?;
+    let drivers = DRIVERS.join(", ");
+    narrator
+        .begin("storm", &format!("Now all of it at once, as fast as they recover: {drivers}."))?;
     let (began, before, mut random) = (Instant::now(), faults.dealt(), Rng::with_seed(seed));
     let mut dealers =
         DRIVERS.map(|driver| Dealer { driver, random: random.fork(), hand: Vec::new(), dealt: 0 });

@@ -44,7 +44,7 @@ pub fn introduce(narrator: Narrator, daemon: &Daemon, workers: usize, seed: u64)
     let place = paint(FAINT, &format!("(pid {}, in {})", daemon.pid, daemon.home.display()));
     narrator.say(&line("drill", &format!("A daemon of its own {place}, seed {seed}.")))?;
     narrator.go_on(&format!(
-        "{workers} workers write files, count in memory, set timers and run commands. None retries."
+        "{workers} workers write, count, set timers, run commands, fetch and display. None retries."
     ))
 }
 

@@ -132,7 +132,9 @@ fn make_home() -> io::Result<TempDir> {
 }
 
 fn is_foreign(variable: &OsStr) -> bool {
-    FOREIGN_VARIABLES.iter().any(|start| variable.as_bytes().starts_with(start.as_bytes()))
+    // A proxy on this machine would be given even the requests to the loopback.
+    variable.as_bytes().to_ascii_uppercase().ends_with(b"_PROXY")
+        || FOREIGN_VARIABLES.iter().any(|start| variable.as_bytes().starts_with(start.as_bytes()))
 }
 
 async fn last_lines(log: impl AsyncRead + Unpin) -> String {

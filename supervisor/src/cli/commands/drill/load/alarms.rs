@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use agentsd_runtime::client::OpenCall;
 use agentsd_runtime::syscalls::timer;
-use futures_util::future::LocalBoxFuture;
 
 use super::{Caller, Worker};
 
@@ -58,22 +57,18 @@ impl Alarms {
 }
 
 impl Worker for Alarms {
-    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            let mut due = self.set(caller).await;
-            if self.hear(&mut due, caller).await.is_none() {
-                self.excused.append(&mut due);
-            }
-        })
+    async fn step(&mut self, caller: &Caller) {
+        let mut due = self.set(caller).await;
+        if self.hear(&mut due, caller).await.is_none() {
+            self.excused.append(&mut due);
+        }
     }
 
     /// Events come in order, so one more batch flushes out any that should not be there: first
     /// from the old stream, then from the store, which offers a new one all that is unacknowledged.
-    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            self.step(caller).await;
-            self.stream = None;
-            self.step(caller).await;
-        })
+    async fn check(&mut self, caller: &Caller) {
+        self.step(caller).await;
+        self.stream = None;
+        self.step(caller).await;
     }
 }

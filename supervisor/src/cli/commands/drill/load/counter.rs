@@ -2,7 +2,6 @@
 
 use agentsd_runtime::Any;
 use agentsd_runtime::syscalls::memory;
-use futures_util::future::LocalBoxFuture;
 
 use super::{Caller, Worker};
 use crate::cli::commands::drill::tally::Effects;
@@ -25,40 +24,33 @@ impl Counter {
 }
 
 impl Worker for Counter {
-    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            self.last_value += 1;
-            let (key, value) = (self.key.clone(), Any::from(self.last_value));
-            let write = memory::Write { key, value: value.clone(), ..Default::default() };
-            self.value = caller.call(write).await.map(|_| value);
-            self.writes.add(self.value.is_some());
-            // After every write, so that a loss and a repeat cannot cancel out.
-            self.check(caller).await;
-        })
+    async fn step(&mut self, caller: &Caller) {
+        self.last_value += 1;
+        let (key, value) = (self.key.clone(), Any::from(self.last_value));
+        let write = memory::Write { key, value: value.clone(), ..Default::default() };
+        self.value = caller.call(write).await.map(|_| value);
+        self.writes.add(self.value.is_some());
+        // After every write, so that a loss and a repeat cannot cancel out.
+        self.check(caller).await;
     }
 
-    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            let (key, tally) = (&self.key, &caller.tally);
-            let read = memory::Read { key: key.clone(), scope: None };
-            let Some(memory::Stored { value, version, .. }) = caller.read(read).await else {
-                return;
-            };
-            let was = std::mem::replace(&mut self.version, version);
-            let (writes, added) = (std::mem::take(&mut self.writes), version.saturating_sub(was));
-            tally.compare(format_args!("writes to {key} after version {was}"), writes, added);
-            if version < was {
-                tally.lost(
-                    was - version,
-                    format_args!("{key} fell from version {was} to {version}"),
-                );
-            }
-            let is_counted = added < writes.acknowledged || version < was;
-            if let Some(Any(written)) = self.value.take_if(|written| *written != value)
-                && !is_counted
-            {
-                tally.lost(1, format_args!("{key} holds {}, not {written}", value.0));
-            }
-        })
+    async fn check(&mut self, caller: &Caller) {
+        let (key, tally) = (&self.key, &caller.tally);
+        let read = memory::Read { key: key.clone(), scope: None };
+        let Some(memory::Stored { value, version, .. }) = caller.read(read).await else {
+            return;
+        };
+        let was = std::mem::replace(&mut self.version, version);
+        let (writes, added) = (std::mem::take(&mut self.writes), version.saturating_sub(was));
+        tally.compare(format_args!("writes to {key} after version {was}"), writes, added);
+        if version < was {
+            tally.lost(was - version, format_args!("{key} fell from version {was} to {version}"));
+        }
+        let is_counted = added < writes.acknowledged || version < was;
+        if let Some(Any(written)) = self.value.take_if(|written| *written != value)
+            && !is_counted
+        {
+            tally.lost(1, format_args!("{key} holds {}, not {written}", value.0));
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! Writes one file whole, again and again. It must then hold exactly what was last acknowledged.
 
 use agentsd_runtime::syscalls::fs;
-use futures_util::future::LocalBoxFuture;
 
 use super::{Caller, Worker};
 use crate::cli::commands::drill::tally::Effects;
@@ -25,26 +24,22 @@ impl Document {
 }
 
 impl Worker for Document {
-    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            self.edition += 1;
-            let (path, data) = ((&self.path).into(), Some(self.text().into()));
-            let write = fs::Write { path, data, ..Default::default() };
-            self.is_acknowledged = caller.call(write).await.is_some();
-            self.check(caller).await;
-        })
+    async fn step(&mut self, caller: &Caller) {
+        self.edition += 1;
+        let (path, data) = ((&self.path).into(), Some(self.text().into()));
+        let write = fs::Write { path, data, ..Default::default() };
+        self.is_acknowledged = caller.call(write).await.is_some();
+        self.check(caller).await;
     }
 
-    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            let read = fs::Read { path: (&self.path).into(), ..Default::default() };
-            let Some(file) = caller.read(read).await else { return };
-            let is_stored = file.data.is_some_and(|data| *data == self.text());
-            let write = Effects { sent: 1, acknowledged: self.is_acknowledged.into() };
-            let what = format_args!("edition {} of {}", self.edition, self.path);
-            caller.tally.compare(what, write, is_stored.into());
-            // A loss counts once.
-            self.is_acknowledged &= is_stored;
-        })
+    async fn check(&mut self, caller: &Caller) {
+        let read = fs::Read { path: (&self.path).into(), ..Default::default() };
+        let Some(file) = caller.read(read).await else { return };
+        let is_stored = file.data.is_some_and(|data| *data == self.text());
+        let write = Effects { sent: 1, acknowledged: self.is_acknowledged.into() };
+        let what = format_args!("edition {} of {}", self.edition, self.path);
+        caller.tally.compare(what, write, is_stored.into());
+        // A loss counts once.
+        self.is_acknowledged &= is_stored;
     }
 }

@@ -1,9 +1,8 @@
-//! Appends numbered lines to a file. An append is sent once, so it alone may end in `interrupted`.
+//! Appends numbered lines to a file.  An append is sent once, so it may end in `interrupted`.
 
 use std::collections::BTreeMap;
 
 use agentsd_runtime::syscalls::fs;
-use futures_util::future::LocalBoxFuture;
 
 use super::{Caller, Worker};
 use crate::cli::commands::drill::tally::Effects;
@@ -31,34 +30,22 @@ impl Journal {
 }
 
 impl Worker for Journal {
-    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            if self.is_spent {
-                self.is_spent = caller.call(self.write(String::new(), None)).await.is_none();
-            } else if self.lines.len() >= LINES {
-                self.check(caller).await;
-            } else {
-                self.last_line += 1;
-                // 16 bytes, so that no line spans two pages: a SIGKILL may cut a write there.
-                let line = format!("{:015}", self.last_line);
-                let answer = caller.call_once(self.write(format!("{line}\n"), Some(true))).await;
-                self.lines.entry(line).or_default().add(answer.is_some());
-            }
-        })
+    async fn step(&mut self, caller: &Caller) {
+        if self.is_spent {
+            self.is_spent = caller.call(self.write(String::new(), None)).await.is_none();
+        } else if self.lines.len() >= LINES {
+            self.check(caller).await;
+        } else {
+            self.last_line += 1;
+            // 16 bytes, so that no line spans two pages: a SIGKILL may cut a write there.
+            let line = format!("{:015}", self.last_line);
+            let answer = caller.call_once(self.write(format!("{line}\n"), Some(true))).await;
+            self.lines.entry(line).or_default().add(answer.is_some());
+        }
     }
 
-    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            let read = fs::Read { path: (&self.path).into(), ..Default::default() };
-            if !self.is_spent
-                && let Some(file) = caller.read(read).await
-            {
-                let text = String::from_utf8_lossy(file.data.as_deref().unwrap_or_default());
-                let (expected, stored) = (std::mem::take(&mut self.lines), text.lines());
-                let what = format_args!("in {}, the line", self.path);
-                caller.tally.compare_marks(what, expected, stored.map(str::to_owned));
-                self.is_spent = true;
-            }
-        })
+    async fn check(&mut self, caller: &Caller) {
+        self.is_spent =
+            self.is_spent || caller.check_lines(&self.path, &mut self.lines).await.is_some();
     }
 }

@@ -8,7 +8,9 @@ mod caller;
 mod counter;
 mod document;
 mod journal;
+mod requests;
 mod scripts;
+mod texts;
 mod ticker;
 mod timers;
 
@@ -22,23 +24,45 @@ use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use journal::Journal;
+use requests::Requests;
+pub use requests::Website;
 use scripts::Scripts;
+use texts::Texts;
 use ticker::Ticker;
 use timers::Timers;
 
 trait Worker {
     /// Makes a few calls.
-    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()>;
+    async fn step(&mut self, caller: &Caller);
 
     /// Compares what is stored with what should be.
+    async fn check(&mut self, caller: &Caller);
+}
+
+/// Lets workers of all kinds be in one list.
+trait AnyWorker {
+    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()>;
     fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()>;
 }
 
-pub struct Load(Vec<Box<dyn Worker>>);
+impl<W: Worker> AnyWorker for W {
+    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
+        Box::pin(Worker::step(self, caller))
+    }
+
+    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
+        Box::pin(Worker::check(self, caller))
+    }
+}
+
+pub struct Load(Vec<Box<dyn AnyWorker>>);
 
 impl Load {
-    pub fn new() -> Self {
-        fn crew<W: Worker + 'static>(size: usize, new: fn(usize) -> W) -> Vec<Box<dyn Worker>> {
+    pub fn new(site: &Website) -> Self {
+        fn crew<W: Worker + 'static>(
+            size: usize,
+            new: impl Fn(usize) -> W,
+        ) -> Vec<Box<dyn AnyWorker>> {
             (1..=size).map(|number| Box::new(new(number)) as _).collect()
         }
 
@@ -49,7 +73,9 @@ impl Load {
             crew(4, Timers::new),
             crew(2, Alarms::new),
             crew(2, Scripts::new),
-            crew(1, Ticker::new),
+            crew(1, |_| Ticker::default()),
+            crew(2, |number| Requests::new(number, site)),
+            crew(1, |_| Texts::default()),
         ];
         Self(crews.into_iter().flatten().collect())
     }

@@ -3,8 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use agentsd_runtime::syscalls::{fs, proc};
-use futures_util::future::LocalBoxFuture;
+use agentsd_runtime::syscalls::proc;
 
 use super::{Caller, Worker};
 use crate::cli::commands::drill::tally::Effects;
@@ -58,21 +57,13 @@ impl Scripts {
 }
 
 impl Worker for Scripts {
-    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        if self.runs.len() >= RUNS { self.check(caller) } else { Box::pin(self.run(caller)) }
+    async fn step(&mut self, caller: &Caller) {
+        if self.runs.len() >= RUNS { self.check(caller).await } else { self.run(caller).await }
     }
 
-    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            let read = fs::Read { path: (&self.path).into(), ..Default::default() };
-            if !self.runs.is_empty()
-                && let Some(file) = caller.read(read).await
-            {
-                let text = String::from_utf8_lossy(file.data.as_deref().unwrap_or_default());
-                let (expected, stored) = (std::mem::take(&mut self.runs), text.lines());
-                let what = format_args!("in {}, the run", self.path);
-                caller.tally.compare_marks(what, expected, stored.map(str::to_owned));
-            }
-        })
+    async fn check(&mut self, caller: &Caller) {
+        if !self.runs.is_empty() {
+            caller.check_lines(&self.path, &mut self.runs).await;
+        }
     }
 }

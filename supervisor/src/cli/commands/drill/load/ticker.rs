@@ -2,7 +2,6 @@
 
 use agentsd_runtime::client::OpenCall;
 use agentsd_runtime::syscalls::proc;
-use futures_util::future::LocalBoxFuture;
 
 use super::{Caller, Worker};
 
@@ -21,10 +20,6 @@ struct Running {
 }
 
 impl Ticker {
-    pub fn new(_: usize) -> Self {
-        Self::default()
-    }
-
     async fn listen(&mut self, caller: &Caller) -> Option<()> {
         let mut running = match self.running.take() {
             Some(running) => running,
@@ -76,11 +71,11 @@ impl Running {
 }
 
 impl Worker for Ticker {
-    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async { _ = self.listen(caller).await })
+    async fn step(&mut self, caller: &Caller) {
+        self.listen(caller).await;
     }
 
-    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async { _ = self.stop(caller).await })
+    async fn check(&mut self, caller: &Caller) {
+        self.stop(caller).await;
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use agentsd_runtime::syscalls::timer;
-use futures_util::future::LocalBoxFuture;
 
 use super::{Caller, Worker};
 use crate::cli::commands::drill::tally::Effects;
@@ -35,42 +34,38 @@ impl Timers {
 }
 
 impl Worker for Timers {
-    fn step<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            for (id, fate) in self.listed.iter_mut().filter(|(_, fate)| **fate == Fate::Standing) {
-                let answer = caller.call(timer::Cancel { id: id.clone() }).await;
-                *fate = answer.map_or(Fate::Unknown, |_| Fate::Cancelled);
-            }
-            for _ in 0..BATCH {
-                self.last_label += 1;
-                let label = format!("{}{}", self.prefix, self.last_label);
-                let (delay, callback) = (Some(A_YEAR), label.clone());
-                let answer = caller.call(timer::Once { delay, callback, ..Default::default() });
-                self.new.entry(label).or_default().add(answer.await.is_some());
-            }
-            self.check(caller).await;
-        })
+    async fn step(&mut self, caller: &Caller) {
+        for (id, fate) in self.listed.iter_mut().filter(|(_, fate)| **fate == Fate::Standing) {
+            let answer = caller.call(timer::Cancel { id: id.clone() }).await;
+            *fate = answer.map_or(Fate::Unknown, |_| Fate::Cancelled);
+        }
+        for _ in 0..BATCH {
+            self.last_label += 1;
+            let label = format!("{}{}", self.prefix, self.last_label);
+            let (delay, callback) = (Some(A_YEAR), label.clone());
+            let answer = caller.call(timer::Once { delay, callback, ..Default::default() });
+            self.new.entry(label).or_default().add(answer.await.is_some());
+        }
+        self.check(caller).await;
     }
 
-    fn check<'a>(&'a mut self, caller: &'a Caller) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {
-            let Some(all) = caller.call(timer::List {}).await else { return };
-            let ours = all.timers.into_iter().filter(|it| it.callback.starts_with(&self.prefix));
-            let (mut before, mut new_labels) = (std::mem::take(&mut self.listed), Vec::new());
-            for timer::Timer { id, callback, .. } in ours {
-                match before.remove(&id) {
-                    None => new_labels.push(callback),
-                    Some(Fate::Cancelled) => {
-                        caller.tally.lost(1, format_args!("{callback} outlived its cancel"));
-                    }
-                    Some(Fate::Standing | Fate::Unknown) => {}
+    async fn check(&mut self, caller: &Caller) {
+        let Some(all) = caller.call(timer::List {}).await else { return };
+        let ours = all.timers.into_iter().filter(|it| it.callback.starts_with(&self.prefix));
+        let (mut before, mut new_labels) = (std::mem::take(&mut self.listed), Vec::new());
+        for timer::Timer { id, callback, .. } in ours {
+            match before.remove(&id) {
+                None => new_labels.push(callback),
+                Some(Fate::Cancelled) => {
+                    caller.tally.lost(1, format_args!("{callback} outlived its cancel"));
                 }
-                self.listed.insert(id, Fate::Standing);
+                Some(Fate::Standing | Fate::Unknown) => {}
             }
-            for (id, _) in before.iter().filter(|(_, fate)| **fate == Fate::Standing) {
-                caller.tally.lost(1, format_args!("the timer {id} is gone, with no cancel"));
-            }
-            caller.tally.compare_marks("the timer", std::mem::take(&mut self.new), new_labels);
-        })
+            self.listed.insert(id, Fate::Standing);
+        }
+        for (id, _) in before.iter().filter(|(_, fate)| **fate == Fate::Standing) {
+            caller.tally.lost(1, format_args!("the timer {id} is gone, with no cancel"));
+        }
+        caller.tally.compare_marks("the timer", std::mem::take(&mut self.new), new_labels);
     }
 }
