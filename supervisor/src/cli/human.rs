@@ -1,6 +1,6 @@
 //! Quantities as people read them.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 /// Such as `3.0 MiB`.
 pub fn size(bytes: u64) -> String {
@@ -39,11 +39,6 @@ pub fn count(number: u64) -> String {
 /// A command as one would type it at a shell.
 pub fn command(words: &[String]) -> String {
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
-}
-
-/// The Unix time, as the wire states it.
-pub fn now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use agentsd_runtime::clock;
 use anyhow::Context;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -168,7 +169,7 @@ async fn stop(kernel: &Kernel, sys: &Driver, listener: &ActorRef<listener::Messa
 
 /// Unique to this run of the daemon, and sorting after those of earlier runs.
 fn mark() -> std::io::Result<String> {
-    let seconds = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let seconds = clock::since_epoch().as_secs();
     Ok(format!("{seconds:09x}{}", random_hex(4)?))
 }
 

@@ -3,7 +3,7 @@
 use agentsd_runtime::client::Client;
 use agentsd_runtime::syscalls::sys::{self, Approval};
 use agentsd_runtime::wire::Payload;
-use agentsd_runtime::{Code, Error, Result};
+use agentsd_runtime::{Code, Error, Result, clock};
 use rmpv::Value;
 
 use crate::cli::context::{Context, query};
@@ -59,7 +59,7 @@ async fn list(client: &Client, follow: bool, json: bool) -> Outcome {
             let line = faithful(&json::decode(&Payload::of(&approval)));
             output::print_bytes(format!("{line}\n").as_bytes())?;
         } else {
-            output::print(&render(&approval, human::now()))?;
+            output::print(&render(&approval, clock::now()))?;
         }
     }
     if is_empty && !json { output::print("no call waits for approval") } else { Ok(()) }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use agentsd_runtime::syscalls::proc::{Process, Status};
 use agentsd_runtime::wire::limits::MIB;
-use agentsd_runtime::{Error, Result, text};
+use agentsd_runtime::{Error, Result, clock, text};
 
 /// Each of these is for one agent. One that has ended counts here while its call is open.
 const RUNNING: u64 = 512;
@@ -76,7 +76,7 @@ impl<Keeper> Roll<Keeper> {
         if count(|entry| entry.ended.is_none() || entry.is_leased) >= RUNNING {
             return busy(RUNNING, "the most that an agent may");
         }
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let now = clock::since_epoch().as_millis();
         let now = u64::try_from(now).unwrap_or_default().saturating_sub(EPOCH_MS);
         self.last_pid = now.max(self.last_pid + 1);
         let (agent, cmd) = (agent.to_owned(), text::clip(cmd, LONGEST_CMD).into_owned());

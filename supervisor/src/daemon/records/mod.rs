@@ -8,11 +8,10 @@ mod subject;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use agentsd_runtime::syscalls::sys::Event;
-use agentsd_runtime::text;
 use agentsd_runtime::wire::limits::MIB;
+use agentsd_runtime::{clock, text};
 pub use hook::Hook;
 pub use journal::Journal;
 pub use reading::{Query, Reader};
@@ -129,5 +128,5 @@ impl Records {
 
 /// To the microsecond, which keeps lines short.
 pub fn unix_now() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |since| since.as_micros() as f64 / 1e6)
+    clock::since_epoch().as_micros() as f64 / 1e6
 }

@@ -5,12 +5,11 @@ pub mod archive;
 use std::io::{self, Cursor, IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
-use agentsd_runtime::Error;
 use agentsd_runtime::client::{Client, OpenCall};
 use agentsd_runtime::syscalls::memory;
 use agentsd_runtime::syscalls::sys::{BackedUp, Backup, BackupEntry, BackupPiece, State};
+use agentsd_runtime::{Error, clock};
 use archive::Writer;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -120,7 +119,7 @@ impl Incoming {
     }
 
     fn write(&mut self, sink: &mut Sink) -> io::Result<()> {
-        let began = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let began = clock::since_epoch().as_secs();
         // A refusal comes first, and should leave nothing in a pipe.
         let mut next = self.next_entry()?;
         let mut writer = Writer::begin(sink, began)?;

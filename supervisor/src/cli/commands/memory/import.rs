@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use agentsd_runtime::Error;
 use agentsd_runtime::client::{Client, RawCall};
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::memory::Write;
 use agentsd_runtime::wire::limits::MIB;
 use agentsd_runtime::wire::{Options, Payload};
+use agentsd_runtime::{Error, clock};
 
 use super::line::Line;
 use super::{Args, keys};
@@ -102,7 +102,7 @@ fn check(bytes: &[u8]) -> Result<Option<Line>, String> {
     }
     let text = str::from_utf8(bytes).map_err(|cause| format!("{cause}; save the file as UTF-8"))?;
     let text = text.trim_start_matches('\u{feff}').trim_end();
-    (!text.is_empty()).then(|| Line::parse(text, human::now())).transpose()
+    (!text.is_empty()).then(|| Line::parse(text, clock::now())).transpose()
 }
 
 fn spool_failure(cause: impl std::fmt::Display) -> Failure {
@@ -131,7 +131,7 @@ impl Writes<'_> {
             while self.open.len() >= WRITES_IN_FLIGHT || self.bytes >= BYTES_IN_FLIGHT {
                 self.finish_oldest().await?;
             }
-            let ttl = expires.map(|time| time - human::now());
+            let ttl = expires.map(|time| time - clock::now());
             if ttl.is_some_and(|ttl| ttl <= 0.0) {
                 continue;
             }

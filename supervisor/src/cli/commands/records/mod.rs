@@ -8,6 +8,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use agentsd_runtime::client::{Client, Reply};
+use agentsd_runtime::clock;
 use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::text::{quote, suggest};
 use agentsd_runtime::wire::{Options, Payload};
@@ -19,7 +20,7 @@ use kinds::Kind;
 use crate::cli::context::{Context, ask_status};
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::style::{FAINT, paint};
-use crate::cli::{human, json, output, progress};
+use crate::cli::{json, output, progress};
 
 const RETRY: Duration = Duration::from_millis(250);
 const ALL: u64 = u64::MAX;
@@ -78,7 +79,7 @@ pub async fn audit(args: AuditArgs, context: &Context) -> Outcome {
 
 async fn show<K: Kind>(subject: Option<String>, view: &View, context: &Context) -> Outcome {
     let &View { follow, lines, since, json } = view;
-    let bookmark = Bookmark::at(human::now().max(since.unwrap_or(0.0)));
+    let bookmark = Bookmark::at(clock::now().max(since.unwrap_or(0.0)));
     let mut printer = Printer { json, zone: TimeZone::system(), bookmark, count: 0 };
     let client = context.operator().await.map_err(|failure| with_folder::<K>(failure, context))?;
     if let Some(subject) = &subject {
@@ -90,7 +91,7 @@ async fn show<K: Kind>(subject: Option<String>, view: &View, context: &Context) 
 
     while follow && matches!(ended, Err(Failure { exit: Exit::NoDaemon, .. })) {
         let client = progress::during("waiting for the daemon", reconnect(context)).await?;
-        let range = printer.bookmark.resume(human::now());
+        let range = printer.bookmark.resume(clock::now());
         ended = printer.print(&client, K::ask(subject.clone(), range)).await;
     }
     if ended.is_ok() && screenful == Some(printer.count) {

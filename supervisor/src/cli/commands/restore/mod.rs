@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use agentsd_runtime::clock;
 use agentsd_runtime::home::Home;
 use reading::{Contents, Fault};
 use target::Target;
@@ -75,7 +76,7 @@ fn unpack(bytes: impl Read + Send, target: &Target) -> Result<bool, Fault> {
 }
 
 fn describe(contents: &Contents) -> String {
-    let age = human::age(human::now() - contents.time as f64);
+    let age = human::age(clock::now() - contents.time as f64);
     format!("{} files from {age} ago", contents.files)
 }
 

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agentsd_runtime::clock;
 use agentsd_runtime::syscalls::sys::AuditLine;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::human;
 use crate::config::profile::Overrides;
 use crate::disk::is_locked;
 
@@ -173,7 +173,7 @@ impl Audit {
     /// For what this process sees, and the daemon does not.
     pub fn note(&self, call: &str, outcome: &str, subject: Option<String>) {
         let (agent, call, outcome) = (self.agent.clone(), call.into(), outcome.into());
-        self.append(&[AuditLine { time: human::now(), agent, call, outcome, subject }]);
+        self.append(&[AuditLine { time: clock::now(), agent, call, outcome, subject }]);
     }
 
     pub fn check(&self) -> Outcome {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use agentsd_runtime::syscalls::proc::Exit;
 use agentsd_runtime::syscalls::sys;
-use agentsd_runtime::{FilePath, Grant};
+use agentsd_runtime::{FilePath, Grant, clock};
 use futures_util::StreamExt;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -25,7 +25,6 @@ use super::workspace::Workspace;
 use super::{Setback, memory};
 use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::human;
 use crate::cli::occasion::{Occasion, Summons, Terms};
 use crate::config::profile::Profile;
 use crate::keeper::{doors, is_ignored};
@@ -105,7 +104,7 @@ impl<'a> Course<'a> {
             fingerprint: job.loaded.fingerprint(),
             overrides: job.overrides.clone(),
             workspace: workspace.to_string_lossy().into(),
-            started: human::now(),
+            started: clock::now(),
             ..Record::default()
         };
         Ok(Self {

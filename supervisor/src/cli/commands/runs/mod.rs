@@ -5,7 +5,7 @@ mod show;
 use std::path::{Path, PathBuf};
 
 use agentsd_runtime::syscalls::memory;
-use agentsd_runtime::{Code, text};
+use agentsd_runtime::{Code, clock, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use super::run::archive::{self, Archive, Record};
 use crate::cli::context::Context;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::occasion::Summons;
-use crate::cli::{human, output};
+use crate::cli::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -137,7 +137,7 @@ async fn review(
         None => ("rejected", operator.call(memory::Reject { candidate }).await?.discarded),
     };
     let review =
-        Review { format: archive::FORMAT, decision: decision.into(), time: human::now(), keys };
+        Review { format: archive::FORMAT, decision: decision.into(), time: clock::now(), keys };
     archive.write_json(archive::REVIEW, &review)?;
     match wants_json {
         true => output::print_json(&json!({"run_id": id, "decision": decision, "keys": keys})),

@@ -6,6 +6,7 @@ use std::io;
 use std::time::Duration;
 
 use agentsd_runtime::client::Client;
+use agentsd_runtime::clock;
 use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::text::{quote, suggest};
 pub use render::state_style;
@@ -13,7 +14,7 @@ pub use render::state_style;
 use crate::cli::context::{Context, query};
 use crate::cli::failure::{Exit, Failure, Outcome};
 use crate::cli::style::{BAD, FAINT, paint};
-use crate::cli::{human, json, output};
+use crate::cli::{json, output};
 
 const REFRESH: Duration = Duration::from_secs(1);
 
@@ -49,14 +50,14 @@ async fn look(args: &Args, client: &Client) -> Outcome<View> {
     let report: sys::Report = encoded.decode()?;
     let json = args.json.then(|| json::from_payload(&encoded));
     let Some(name) = &args.name else {
-        let text = json.map_or_else(|| render::overview(&report, human::now()), |j| json::line(&j));
+        let text = json.map_or_else(|| render::overview(&report, clock::now()), |j| json::line(&j));
         return Ok(View { text, healthy: report.healthy });
     };
     let index = position_of(name, &report)?;
     let driver = &report.drivers[index];
     let text = match json {
         Some(json) => json::line(&json["drivers"][index]),
-        None => render::in_full(driver, human::now()),
+        None => render::in_full(driver, clock::now()),
     };
     Ok(View { text, healthy: driver.healthy })
 }

@@ -1,17 +1,16 @@
 //! What the promises need of a timer driver.
 
-use agentsd_runtime::Code;
 use agentsd_runtime::driver::Caller;
 use agentsd_runtime::syscalls::Syscall;
 use agentsd_runtime::syscalls::timer::{
     Ack, Cancel, Cron, Event, Events, List, Moment, Next, Now, Once,
 };
 use agentsd_runtime::wire::Payload;
+use agentsd_runtime::{Code, clock};
 use anyhow::{Result, bail, ensure};
 
 use super::{Bench, Check, Verdict, hello, passed, repeat, streams};
 use crate::cli::commands::check::subject::{Reply, Subject};
-use crate::cli::human;
 
 const DAY: f64 = 86_400.0;
 
@@ -35,7 +34,7 @@ pub fn checks() -> Vec<Check> {
 async fn round_trip(bench: &Bench) -> Verdict {
     let (mut driver, me) = (bench.started().await?, bench.caller());
     let now = driver.call(&me, Now::default()).await?.timestamp;
-    ensure!((now - human::now()).abs() < DAY, "timer.now is not the Unix time, in seconds");
+    ensure!((now - clock::now()).abs() < DAY, "timer.now is not the Unix time, in seconds");
     let (expr, zone) = ("0 0 * * *".to_owned(), Some("UTC".to_owned()));
     let next = Next { expr, zone, after: Some(Moment::Unix(1.0)), count: Some(2) };
     let times = driver.call(&me, next).await?.times;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use agentsd_runtime::clock;
 use agentsd_runtime::syscalls::display::{Kind, Posting};
 use agentsd_runtime::wire::limits::MIB;
 
@@ -68,7 +69,7 @@ impl Feed {
 
     pub fn record(&mut self, agent: String, prompt: Option<String>, remark: Remark) {
         let posting = prompt.map(|text| Posting { text, ..Posting::default() });
-        self.push(Entry { agent, time: human::now(), posting, remark: Some(remark) });
+        self.push(Entry { agent, time: clock::now(), posting, remark: Some(remark) });
     }
 
     pub fn introduce(&mut self, agent: &str) {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::rc::Rc;
 
+use agentsd_runtime::clock;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use ratatui::Frame;
@@ -16,7 +17,6 @@ use crate::cli::commands::console::content::{self, Canvas};
 use crate::cli::commands::console::rows::{Row, clean, first_row, paragraphs, prefixed};
 use crate::cli::commands::console::state::{Entry, Feed, Remark, Scroll, State};
 use crate::cli::commands::console::theme::{self, BAD, FAINT, GOOD, PLAIN, STRONG};
-use crate::cli::human;
 
 /// Entries of one agent that are closer in time share a heading.
 const PAUSE_S: f64 = 60.0;
@@ -179,7 +179,7 @@ fn gutter(feed: &Feed, entry: &Entry) -> Span<'static> {
 
 fn heading(feed: &Feed, entry: &Entry) -> Row {
     let format =
-        if human::now() - entry.time < DAY_S / 2.0 { "  %H:%M" } else { "  %b %-d, %H:%M" };
+        if clock::now() - entry.time < DAY_S / 2.0 { "  %H:%M" } else { "  %b %-d, %H:%M" };
     let since_epoch = jiff::SignedDuration::try_from_secs_f64(entry.time);
     let time = since_epoch.and_then(Timestamp::from_duration).unwrap_or_default();
     let time = time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string();
