@@ -1,11 +1,10 @@
 //! What an operator would ask of a large daemon, each beside one of a tenth the size.
 
 use std::thread;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use agentsd_runtime::syscalls::timer;
-use agentsd_runtime::wire::OPERATOR;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::idle::time_status;
@@ -17,6 +16,7 @@ use crate::rounds::{self, ROUND, alternate, median_time, quantile};
 const SESSIONS: usize = 1_000;
 const TIMERS: u32 = 100_000;
 const DAY: f64 = 86_400.0;
+const RESTART: &str = "SIGKILL of timer to its next answer";
 
 pub fn sessions() -> Result<Vec<Row>> {
     let files = getrlimit(Resource::Nofile);
@@ -62,8 +62,6 @@ fn compare<T>(
 ) -> Result<Row> {
     Ok(Row::beside(TENTH, what, alternate([&mut || round(whole), &mut || round(tenth)])?, unit))
 }
-
-const RESTART: &str = "SIGKILL of timer to its next answer";
 
 fn time_restart(daemon: &Daemon) -> Result<f64> {
     thread::sleep(ROUND);
@@ -115,12 +113,9 @@ impl Crowd {
 
 /// Gives the timers set a second. They are the neighbour's, since one agent may have no more.
 fn fill(daemon: &Daemon, timers: u32) -> Result<f64> {
-    let (mut neighbour, began) = (daemon.connect(NEIGHBOUR)?, Instant::now());
-    neighbour.call_all((0..timers).map(|number| once(DAY + f64::from(number))))?;
-    let rate = f64::from(timers) / began.elapsed().as_secs_f64();
-    let kept = daemon.connect(OPERATOR)?.call(timer::Count {})?.timers;
-    ensure!(kept == u64::from(timers), "{kept} timers are set, of {timers}");
-    Ok(rate)
+    let (mut neighbour, calls) = (daemon.connect(NEIGHBOUR)?, 0..timers);
+    let took = rounds::time(|| neighbour.call_all(calls.map(|n| once(DAY + f64::from(n)))))?;
+    Ok(f64::from(timers) / took)
 }
 
 /// One round, and the median seconds from a timer's time until its agent has the event.

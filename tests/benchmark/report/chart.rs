@@ -3,12 +3,13 @@
 use super::row::Aspect;
 use super::{Row, TENTH};
 
-const WIDTH: f64 = 900.0;
+const WIDTH: f64 = 960.0;
 const TOP: f64 = 84.0;
 const ROW_HEIGHT: f64 = 24.0;
+const PEERS: f64 = 360.0;
 /// Where agentsd and its peer are level, and how far a doubling moves from there.
-const LEVEL: f64 = 460.0;
-const DOUBLING: f64 = 34.0;
+const LEVEL: f64 = 580.0;
+const DOUBLING: f64 = 32.0;
 const GRID: [f64; 5] = [0.25, 1.0, 4.0, 16.0, 64.0];
 
 /// With a ground of its own, since a page's theme need not be the system's.
@@ -31,31 +32,28 @@ pub fn draw<'a>(rows: impl Iterator<Item = &'a Row>) -> String {
         format!(r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}">"#),
         format!("<style>\n{STYLE}\n</style>"),
         format!(r#"<rect class="ground" width="{WIDTH}" height="{height}" rx="8"/>"#),
-        text(
-            "",
-            16.0,
-            28.0,
-            "start",
-            "agentsd beside its peers. To the right of 1 ×, it is ahead.",
-        ),
-        bar("met", 560.0, 576.0, 28.0),
-        text("quiet", 582.0, 28.0, "start", "target met"),
-        bar("missed", 680.0, 696.0, 28.0),
-        text("quiet", 702.0, 28.0, "start", "missed"),
-        upright("mark", 780.0, 19.0, 37.0),
-        text("quiet", 788.0, 28.0, "start", "the target"),
+        text("", 16.0, 28.0, "start", "How many times better than its peer agentsd is"),
+        bar("met", 640.0, 656.0, 28.0),
+        text("quiet", 662.0, 28.0, "start", "target met"),
+        bar("missed", 760.0, 776.0, 28.0),
+        text("quiet", 782.0, 28.0, "start", "missed"),
+        upright("mark", 868.0, 19.0, 37.0),
+        text("quiet", 876.0, 28.0, "start", "the target"),
+        text("quiet", WIDTH - 16.0, TOP - 14.0, "end", "agentsd / peer"),
     ];
     for times in GRID {
         parts.push(upright("grid", place(times), TOP, bottom));
         parts.push(text("quiet", place(times), TOP - 14.0, "middle", &format!("{times} ×")));
     }
-    for (index, Bar { row, peer, lead, target }) in bars.iter().enumerate() {
+    for (index, Bar { row, peer: (peer, theirs), lead, target }) in bars.iter().enumerate() {
         let (y, what) = (middle(index), row.what.replace('`', ""));
+        let [ours, theirs] = [row.figure, *theirs].map(|figure| row.unit.spell(figure));
         parts.extend([
             text("", 16.0, y, "start", &what),
+            text("quiet", PEERS, y, "start", peer),
             bar(if row.is_met() { "met" } else { "missed" }, LEVEL, place(*lead), y),
             upright("mark", place(*target), y - 9.0, y + 9.0),
-            text("quiet", WIDTH - 16.0, y, "end", peer),
+            text("quiet", WIDTH - 16.0, y, "end", &format!("{ours} / {theirs}")),
         ]);
     }
     parts.join("\n") + "\n</svg>\n"
@@ -63,7 +61,7 @@ pub fn draw<'a>(rows: impl Iterator<Item = &'a Row>) -> String {
 
 struct Bar<'a> {
     row: &'a Row,
-    peer: &'a str,
+    peer: &'a (String, f64),
     /// How many times better than the peer agentsd is, and how many it should be.
     lead: f64,
     target: f64,
@@ -71,7 +69,7 @@ struct Bar<'a> {
 
 impl<'a> Bar<'a> {
     fn of(row: &'a Row) -> Option<Self> {
-        let (peer, _) = row.peer.as_ref().filter(|(peer, _)| peer != TENTH)?;
+        let peer = row.peer.as_ref().filter(|(name, _)| name != TENTH)?;
         let turned = |ratio: f64| if row.unit.is_more_better() { ratio } else { ratio.recip() };
         let target = match row.target? {
             (Aspect::Figure, _) => return None,
