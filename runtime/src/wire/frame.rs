@@ -153,6 +153,15 @@ impl Frame {
 
     /// Appends the length and the body to `out`.
     pub fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_with(out, |out, payload| out.extend_from_slice(payload.as_bytes()));
+    }
+
+    /// The same, but leaves it to `append` how the payloads follow.
+    pub(super) fn encode_with(
+        &self,
+        out: &mut Vec<u8>,
+        mut append: impl FnMut(&mut Vec<u8>, &Payload),
+    ) {
         let encoded;
         let (kind, name, third, fourth) = match self {
             Self::Hello(hello) => ("hello", None, Some(hello), None),
@@ -183,10 +192,10 @@ impl Frame {
         let _infallible = encode::write_uint(&mut heading, self.id());
         let _infallible = name.map(|name| encode::write_str(&mut heading, name));
         *out = heading.into_vec();
-        for payload in [third, fourth].into_iter().flatten() {
-            out.extend_from_slice(payload.as_bytes());
-        }
-        let length = u32::try_from(out.len() - start - 4).unwrap_or(u32::MAX);
+        let payloads = [third, fourth].into_iter().flatten();
+        let length = out.len() - start - 4 + payloads.clone().map(Payload::size).sum::<usize>();
+        let length = u32::try_from(length).unwrap_or(u32::MAX);
         out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+        payloads.for_each(|payload| append(out, payload));
     }
 }

@@ -69,15 +69,17 @@ impl<Receipt> Writer<Receipt> {
             for Parcel { frame, receipt, descriptors } in parcels.drain(..) {
                 if !descriptors.is_empty() {
                     self.flush().await?;
-                }
-                frame.encode(&mut self.bytes);
-                drop(frame);
-                self.receipts.extend(receipt);
-                if !descriptors.is_empty() {
+                    frame.encode(&mut self.bytes);
                     let socket = self.socket.as_ref();
                     let sent = write_with_descriptors(socket, &self.bytes, &descriptors).await?;
                     self.bytes.drain(..sent);
+                } else if frame.weight() >= WRITE_BYTES {
+                    self.write_uncopied(&frame).await?;
+                } else {
+                    frame.encode(&mut self.bytes);
                 }
+                drop(frame);
+                self.receipts.extend(receipt);
                 if self.bytes.len() >= WRITE_BYTES {
                     self.flush().await?;
                 }
@@ -85,6 +87,20 @@ impl<Receipt> Writer<Receipt> {
             self.flush().await?;
             if queue.is_empty() {
                 self.bytes.shrink_to(WRITE_BYTES);
+            }
+        }
+        Ok(())
+    }
+
+    async fn write_uncopied(&mut self, frame: &Frame) -> io::Result<()> {
+        let mut payloads = Vec::new();
+        frame.encode_with(&mut self.bytes, |_, payload| payloads.push(payload.clone()));
+        for payload in payloads {
+            if payload.size() < WRITE_BYTES {
+                self.bytes.extend_from_slice(payload.as_bytes());
+            } else {
+                self.flush().await?;
+                self.socket.write_all(payload.as_bytes()).await?;
             }
         }
         Ok(())
