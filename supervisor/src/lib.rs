@@ -8,6 +8,7 @@
 //! | `confine` | The walls around a driver. |
 //! | `builtin` | The drivers that are part of this program. |
 //! | `config`, `disk` | The configuration and the work on files that all of these share. |
+//! | `footprint` | What keeps the daemon and the drivers small once they have started. |
 
 mod builtin;
 pub mod cli;
@@ -15,5 +16,6 @@ mod config;
 mod confine;
 mod daemon;
 mod disk;
+mod footprint;
 mod keeper;
 mod sandbox;

@@ -5,7 +5,7 @@ use agentsd_runtime::syscalls::sys::{self, DriverStatus, State};
 use agentsd_runtime::wire::Options;
 use agentsd_tests::process::{self, Signal};
 use agentsd_tests::puppet::{self, Kind, LAST_WORDS, Puppet, Step, flag, stage};
-use agentsd_tests::{Daemon, Site, fails, mentions, programs};
+use agentsd_tests::{Daemon, Site, fails, mentions, programs, until};
 
 use crate::shorthand::{all_serve, now, until_open};
 
@@ -87,6 +87,25 @@ async fn only_a_call_that_no_driver_has_seen_ends_as_unavailable() {
     puppet.lower(flag::SLOW);
     fails(seen.finish().await, Code::Interrupted);
     fails(unseen.finish().await, Code::Unavailable);
+}
+
+#[tokio::test]
+async fn a_call_that_waits_for_the_first_start_is_still_kept_from_what_is_the_operators() {
+    let daemon = Daemon::with_defaults().await;
+    let puppet = Puppet::of(&daemon).await;
+    puppet.raise(flag::SLOW);
+    let config = puppet::CONFIG.replace("$PUPPET", "$PUPPET, --for-operator");
+    let call = async {
+        until("the puppet's start", async || !puppet.starts().is_empty()).await;
+        let early = puppet.send(Kind::Once, "early", &[], Options::default()).await;
+        until_open(&daemon, "puppet", 1).await;
+        puppet.lower(flag::SLOW);
+        early.finish().await
+    };
+    let (reloaded, answer) = tokio::join!(daemon.reload(&config), call);
+    reloaded.unwrap();
+    fails(answer, Code::Denied);
+    assert!(puppet.attempts("early").is_empty());
 }
 
 #[tokio::test]

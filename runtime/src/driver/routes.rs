@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::call::{Call, Receipt, Untyped};
 use crate::syscalls::Syscall;
 use crate::wire::limits::{CLIENT_FRAME, FrameLimits};
-use crate::wire::{CallSpec, Payload};
+use crate::wire::{CallSpec, OPERATOR, Payload};
 use crate::{Error, Result, text};
 
 /// A result, with room for the frame around it.
@@ -71,8 +71,8 @@ impl<D: Send + Sync + 'static> Routes<D> {
 
 impl<D> Route<D> {
     pub fn begin(&self, driver: Arc<D>, args: &Payload, call: Untyped) -> Result<Running> {
-        // The supervisor could not tell, if the call came before this driver's first hello.
-        self.spec.admit(&call.agent)?;
+        // The supervisor checks this too. A driver does not count on that.
+        self.spec.admit(call.agent == OPERATOR)?;
         (self.begin)(&self.spec, driver, args, call)
     }
 }

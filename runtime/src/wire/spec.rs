@@ -104,13 +104,18 @@ impl CallSpec {
         self.long || self.long_if.as_ref().is_some_and(|test| test.holds(args))
     }
 
+    pub fn needs_operator(call: &str) -> Error {
+        Error::denied(format!(
+            "{call} needs the token of `{OPERATOR}`, in state/tokens/{OPERATOR}; on the command \
+             line, that is `--agent {OPERATOR}`"
+        ))
+    }
+
     /// Keeps a driver's calls for the operator and those for agents apart. `sys` has its own rules.
-    pub fn admit(&self, caller: &str) -> Result<()> {
+    pub fn admit(&self, by_operator: bool) -> Result<()> {
         let call = &self.name;
-        match (self.for_operator, caller == OPERATOR) {
-            (true, false) => Err(Error::denied(format!(
-                "{call} needs the token of `{OPERATOR}`, in state/tokens/{OPERATOR}"
-            ))),
+        match (self.for_operator, by_operator) {
+            (true, false) => Err(Self::needs_operator(call)),
             (false, true) if family_of(call) != sys::FAMILY => Err(Error::denied(format!(
                 "`{OPERATOR}` makes only sys.* calls and those marked as the operator's; make \
                  {call} as an agent"

@@ -126,6 +126,7 @@ enum Command {
 pub fn main() -> ExitCode {
     // Calls wait while a driver restarts, so it does not stop to build the parser.
     if let Some(driver) = driver::requested_by(std::env::args_os()) {
+        crate::footprint::shed_after_start();
         return driver();
     }
     // The daemon starts these itself, and a call waits for each.

@@ -23,6 +23,7 @@ mod keepers;
 mod kernel;
 mod listener;
 mod machine;
+mod mailbox;
 mod occasions;
 mod on_demand;
 mod records;
@@ -84,6 +85,7 @@ fn run(home: Home, config_file: Option<&Path>, idle_limit: Option<Duration>) -> 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the runtime")?;
     let served = runtime.block_on(async {
+        crate::footprint::shed_after_start();
         let records = Records::open(&home.state)?;
         let log = records::logging::install(records.logs.clone());
         let socket = Socket::open(&home, activated, &config)?;

@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
-use std::time::UNIX_EPOCH;
 
 use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::wire::Payload;
@@ -118,7 +117,7 @@ impl Approvals {
     pub(super) fn ask(&mut self, key: Key) {
         let Some(waiting) = self.waiting.get_mut(&key) else { return };
         // From the clock, so that an id of an earlier run of the daemon never means a new call.
-        let now = u64::try_from(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
+        let now = u64::try_from(agentsd_runtime::clock::since_epoch().as_micros());
         self.last_id = now.unwrap_or_default().max(self.last_id + 1);
         waiting.stage = Stage::Asking(self.last_id);
         self.asking.insert(self.last_id, key);

@@ -10,7 +10,9 @@ mod rate;
 mod waiting;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
+use agentsd_runtime::syscalls::family_of;
 use agentsd_runtime::{Error, Result};
 pub use directory::{Credentials, Directory, Enrolment};
 pub use policy::AuthorizedCall;
@@ -18,17 +20,18 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::machine::{AgentId, CallId, Event, NewCall};
+use super::mailbox::{Mail, Mailbox, Tray};
 use super::session::Reply;
 
 #[derive(Clone)]
-pub struct Bus(ActorRef<Message>);
+pub struct Bus(Mailbox<Message>);
 
 enum Message {
     Call(NewCall, Reply),
     /// More of a call that is open. It takes the call's way, so that it cannot overtake it.
     Follow {
         call: (AgentId, CallId),
-        family: String,
+        name: Arc<str>,
         event: Event,
         permit: Option<OwnedSemaphorePermit>,
     },
@@ -37,27 +40,27 @@ enum Message {
 
 impl Bus {
     pub async fn spawn(root: ActorCell) -> anyhow::Result<Self> {
-        Ok(Self(Actor::spawn_linked(None, BusActor, (), root).await?.0))
+        let (actor, _) = Actor::spawn_linked(None, BusActor, (), root).await?;
+        Ok(Self(Mailbox::new(actor, Tray::default())))
     }
 
     pub fn call(&self, call: NewCall, reply: Reply) {
-        // A reply that is dropped answers its call.
-        let _ = self.0.cast(Message::Call(call, reply));
+        self.0.send(Message::Call(call, reply));
     }
 
     pub fn follow(
         &self,
         call: (AgentId, CallId),
-        family: &str,
+        name: Arc<str>,
         event: Event,
         permit: Option<OwnedSemaphorePermit>,
     ) {
-        let _ = self.0.cast(Message::Follow { call, family: family.to_owned(), event, permit });
+        self.0.send(Message::Follow { call, name, event, permit });
     }
 
     /// Changes the directory, between one call and the next.
     pub fn tell(&self, change: impl FnOnce(&mut Directory) + Send + 'static) {
-        let _ = self.0.cast(Message::With(Box::new(change)));
+        self.0.send(Message::With(Box::new(change)));
     }
 
     pub async fn ask<T: Send + 'static>(
@@ -73,13 +76,13 @@ impl Bus {
 struct BusActor;
 
 impl Actor for BusActor {
-    type Msg = Message;
+    type Msg = Mail<Message>;
     type State = Directory;
     type Arguments = ();
 
     async fn pre_start(
         &self,
-        _: ActorRef<Message>,
+        _: ActorRef<Self::Msg>,
         (): (),
     ) -> Result<Directory, ActorProcessingErr> {
         Ok(Directory::default())
@@ -87,18 +90,20 @@ impl Actor for BusActor {
 
     async fn handle(
         &self,
-        _: ActorRef<Message>,
-        message: Message,
+        _: ActorRef<Self::Msg>,
+        mail: Self::Msg,
         directory: &mut Directory,
     ) -> Result<(), ActorProcessingErr> {
-        // Everything holds this actor's address, so a panic here must cost only its one message.
-        let _ = catch_unwind(AssertUnwindSafe(|| match message {
-            Message::Call(call, reply) => directory.on_call(call, reply),
-            Message::Follow { call, family, event, permit } => {
-                directory.on_follow(call, &family, event, permit);
-            }
-            Message::With(change) => change(directory),
-        }));
+        for message in mail.open() {
+            // Everything holds this actor's address, so a panic here must cost only its one message.
+            let _ = catch_unwind(AssertUnwindSafe(|| match message {
+                Message::Call(call, reply) => directory.on_call(call, reply),
+                Message::Follow { call, name, event, permit } => {
+                    directory.on_follow(call, family_of(&name), event, permit);
+                }
+                Message::With(change) => change(directory),
+            }));
+        }
         Ok(())
     }
 }

@@ -79,7 +79,7 @@ pub(super) fn route<'a>(
     Ok((&route.driver, spec.transpose()?))
 }
 
-/// There is no `spec` before the driver's first hello. The driver then has the last word.
+/// There is no `spec` before the driver's first hello. Its machine then has the last word.
 pub(super) fn permit(
     agent: &Agent,
     call: &str,
@@ -87,7 +87,7 @@ pub(super) fn permit(
     origin: Origin,
 ) -> Result<Permission> {
     let name = &agent.account.name;
-    spec.map_or(Ok(()), |spec| spec.admit(name))?;
+    spec.map_or(Ok(()), |spec| spec.admit(name == OPERATOR))?;
     let refusal = match (Role::of(name), family_of(call) == sys::FAMILY) {
         (Role::Agent, false) => match agent.whitelist.decide(call) {
             Decision::Allowed => return Ok(Permission::Given),
@@ -101,14 +101,14 @@ pub(super) fn permit(
                  `agents.{name}.deny` and have it in `agents.{name}.allow`"
             ),
             Decision::NotListed => format!(
-                "`{name}` may not call {call}; to allow it, add it to `agents.{name}.allow`, as in \
-                 `allow: [{call}]`"
+                "`{name}` may not call {call}; to allow it, add it to the list `agents.{name}.allow` \
+                 (`agentsd init` writes a file, if there is none), and reload"
             ),
         },
         (Role::Operator, _) => return Ok(Permission::Given),
         (_, true) if call == sys::Info::NAME => return Ok(Permission::Given),
         (Role::Observer, true) if call == sys::Status::NAME => return Ok(Permission::Given),
-        (_, true) => format!("{call} needs the token of `{OPERATOR}`, in state/tokens/{OPERATOR}"),
+        (_, true) => return Err(CallSpec::needs_operator(call)),
         (_, false) => format!("`{OPERATOR}` makes only sys.* calls; make {call} as an agent"),
     };
     Err(Error::denied(refusal))

@@ -54,7 +54,7 @@ impl Line {
         }
         let arguments = spec.into_iter().flat_map(|spec| spec.handle.iter().chain(&spec.subject));
         let thing = arguments.filter_map(|argument| subject_of(&call.args, argument)).next();
-        Some(Self { session, family, thing: thing.or_else(|| Some(call.name.clone())) })
+        Some(Self { session, family, thing: thing.or_else(|| Some(call.name.to_string())) })
     }
 }
 
@@ -116,7 +116,7 @@ impl Waiting {
         sys::Approval {
             id,
             agent: self.reply.peer().account.name.clone(),
-            call: self.call.name.clone(),
+            call: self.call.name.to_string(),
             tag: self.call.options.tag,
             since: self.since,
             upload: self.is_upload().then_some(upload),

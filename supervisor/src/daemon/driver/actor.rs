@@ -25,6 +25,7 @@ use crate::daemon::keepers::Lease;
 use crate::daemon::machine::{
     AgentId, CallId, Effect, Event, Machine, NoticeKind, ProcessId, RequestId,
 };
+use crate::daemon::mailbox::{Mail, Mailbox, Tray};
 use crate::daemon::session::{Reply, Services, serve_command};
 
 pub struct DriverActor;
@@ -63,18 +64,18 @@ pub struct Caller {
 }
 
 impl Actor for DriverActor {
-    type Msg = Message;
+    type Msg = Mail<Message>;
     type State = State;
-    type Arguments = Blueprint;
+    type Arguments = (Blueprint, Tray<Message>);
 
     async fn pre_start(
         &self,
-        actor: ActorRef<Message>,
-        blueprint: Blueprint,
+        actor: ActorRef<Self::Msg>,
+        (blueprint, tray): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
         let Blueprint { name, version, tuning, state_dir, services, launcher, config } = blueprint;
         Ok(State {
-            me: Driver(actor),
+            me: Driver(Mailbox::new(actor, tray)),
             machine: Machine::new(&name, version, "it has not been started", tuning),
             output: Output::new(&name),
             name,
@@ -97,20 +98,28 @@ impl Actor for DriverActor {
 
     async fn handle(
         &self,
-        _: ActorRef<Message>,
-        message: Message,
+        _: ActorRef<Self::Msg>,
+        mail: Self::Msg,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let now = Instant::now();
-        state.on_message(message, now);
-        state.settle(now);
+        let is_call = |message: &Message| matches!(message, Message::Call(_));
+        let mut messages = mail.open().into_iter().peekable();
+        while let Some(message) = messages.next() {
+            let (now, is_one_of_a_run) = (Instant::now(), is_call(&message));
+            state.on_message(message, now);
+            // Calls in a row are settled once. Anything else must find the effects so far carried out.
+            while is_one_of_a_run && let Some(call) = messages.next_if(is_call) {
+                state.on_message(call, now);
+            }
+            state.settle(now);
+        }
         Ok(())
     }
 
     /// The children are the sessions of a plugin, or of commands' proxies, whose end is not the driver's.
     async fn handle_supervisor_evt(
         &self,
-        _: ActorRef<Message>,
+        _: ActorRef<Self::Msg>,
         _: SupervisionEvent,
         _: &mut State,
     ) -> Result<(), ActorProcessingErr> {
@@ -174,7 +183,7 @@ impl State {
             caller.ok_or_else(|| Error::cancelled("the call with this `key` has ended"))?;
         request.serve(caller, &self.launcher.keepers, |agent| {
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-            let (services, parent) = (self.services.clone(), self.me.0.get_cell());
+            let (services, parent) = (self.services.clone(), self.me.0.actor.get_cell());
             tokio::spawn(serve_command(services, parent, agent, wire::adopt(ours.into())?));
             Ok(theirs.into())
         })

@@ -179,7 +179,7 @@ impl Link {
                         text::quote(name)
                     ))
                 })?;
-                let (parent, outbox) = (driver.0.get_cell(), self.outbox.clone());
+                let (parent, outbox) = (driver.0.actor.get_cell(), self.outbox.clone());
                 Intake::new(Peer::open(services, parent, agent, Credentials::Driver, outbox).await?)
             }
         };

@@ -18,17 +18,18 @@ use agentsd_runtime::{Error, Result};
 pub use kept::Kept;
 pub use output::Output;
 pub use process::Launcher;
-use ractor::{Actor, ActorCell, ActorId, ActorRef};
+use ractor::{Actor, ActorCell, ActorId};
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
 use super::bus::AuthorizedCall;
 use super::machine::{CallId, Command, Event, ProcessId};
+use super::mailbox::{Mailbox, Tray};
 use super::session::Services;
 use super::version::Version;
 use crate::config::{Config, Supervision};
 
 #[derive(Clone)]
-pub struct Driver(ActorRef<Message>);
+pub struct Driver(Mailbox<Message>);
 
 /// What a driver's actor is made from. It begins stopped.
 pub struct Blueprint {
@@ -65,13 +66,15 @@ pub struct Paused(Driver);
 
 impl Driver {
     pub async fn spawn(blueprint: Blueprint, root: ActorCell) -> Result<Self> {
-        let spawned = Actor::spawn_linked(None, actor::DriverActor, blueprint, root).await;
-        spawned.map(|(actor, _)| Self(actor)).map_err(|cause| Error::internal(cause.to_string()))
+        let tray = Tray::default();
+        let spawned =
+            Actor::spawn_linked(None, actor::DriverActor, (blueprint, tray.clone()), root).await;
+        let (actor, _) = spawned.map_err(|cause| Error::internal(cause.to_string()))?;
+        Ok(Self(Mailbox::new(actor, tray)))
     }
 
     pub fn send(&self, message: Message) {
-        // What is in the message answers for itself when it is dropped.
-        let _ = self.0.cast(message);
+        self.0.send(message);
     }
 
     /// Queues the command at once, and waits for its end.
@@ -96,11 +99,11 @@ impl Driver {
     }
 
     pub fn id(&self) -> ActorId {
-        self.0.get_id()
+        self.0.actor.get_id()
     }
 
     pub fn end(&self) {
-        self.0.stop(None);
+        self.0.actor.stop(None);
     }
 
     pub fn tell(&self, event: Event) {

@@ -39,7 +39,8 @@ pub struct Calls {
 
 struct Call {
     agent: AgentId,
-    name: String,
+    by_operator: bool,
+    name: Arc<str>,
     args: Payload,
     traits: Traits,
     deadline: Option<Deadline>,
@@ -79,9 +80,10 @@ impl Calls {
     }
 
     pub fn admit(&mut self, new: NewCall, catalog: Option<&Arc<Catalog>>, turn: &Turn<'_>) {
-        let NewCall { id, agent, name, args, options } = new;
-        let traits =
-            catalog.and_then(|catalog| Traits::of(&name, &args, catalog)).unwrap_or_default();
+        let NewCall { id, agent, by_operator, name, args, options } = new;
+        let traits = catalog
+            .and_then(|catalog| Traits::of(&name, &args, by_operator, catalog).ok())
+            .unwrap_or_default();
         let asked = options.timeout_ms.map(|ms| Duration::from_millis(ms).min(LONGEST_DEADLINE));
         let deadline = asked.or((!traits.long).then_some(DEFAULT_DEADLINE)).map(|after| Deadline {
             at: turn.now + after,
@@ -96,8 +98,19 @@ impl Calls {
         }
         let (seat, attempts, record) = Default::default();
         let (place, flow) = (lead.map_or(Place::Held, Place::Following), Flow::new(options.window));
-        let call =
-            Call { agent, name, args, traits, deadline, place, seat, attempts, flow, record };
+        let call = Call {
+            agent,
+            by_operator,
+            name,
+            args,
+            traits,
+            deadline,
+            place,
+            seat,
+            attempts,
+            flow,
+            record,
+        };
         self.open.insert(id, call);
     }
 
@@ -146,7 +159,8 @@ impl Calls {
 
     /// Whether the call can do without a serving process.
     pub fn would_follow(&self, new: &NewCall, catalog: Option<&Arc<Catalog>>) -> bool {
-        let traits = catalog.and_then(|catalog| Traits::of(&new.name, &new.args, catalog));
+        let traits = catalog
+            .and_then(|catalog| Traits::of(&new.name, &new.args, new.by_operator, catalog).ok());
         traits.is_some_and(|traits| self.handles.lead(new.agent, &traits).is_some())
     }
 
@@ -354,7 +368,7 @@ impl Calls {
             process,
             id: links.next_id(process),
             call: id,
-            name: call.name.clone(),
+            name: call.name.as_ref().into(),
             args: call.args.clone(),
             number: call.attempts,
             cursor: call.flow.cursor.clone(),
@@ -377,11 +391,10 @@ impl Calls {
     fn learn_traits(&mut self, id: CallId, catalog: &Arc<Catalog>, turn: &mut Turn<'_>) {
         let is_stale = |call: &&mut Call| !call.traits.is_from(catalog);
         let Some(call) = self.open.get_mut(&id).filter(is_stale) else { return };
-        let Some(traits) = Traits::of(&call.name, &call.args, catalog) else {
-            let unknown = catalog.unknown(&call.name);
-            return self.refuse(id, unknown, turn);
+        call.traits = match Traits::of(&call.name, &call.args, call.by_operator, catalog) {
+            Ok(traits) => traits,
+            Err(refusal) => return self.refuse(id, refusal, turn),
         };
-        call.traits = traits;
         if call.traits.long {
             call.lift_default_deadline(id, &mut self.deadlines);
         }
@@ -474,7 +487,7 @@ impl Calls {
             turn.emit(Effect::Send { process, frame: Frame::Cancel { id: wire_id } });
             let due = call.deadline.map_or(turn.now + DEFAULT_DEADLINE, |d| d.at.max(turn.now));
             let mut left = abandoned::Call {
-                name: call.name.clone(),
+                name: call.name.as_ref().into(),
                 agent: call.agent,
                 seat: Seat::default(),
                 patience: Patience::new(turn.tuning.ping_timeout, due),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use agentsd_runtime::Result;
 use agentsd_runtime::wire::{Payload, ResultSize};
 
 use super::Catalog;
@@ -23,10 +24,18 @@ pub struct Traits {
 }
 
 impl Traits {
-    pub fn of(name: &str, args: &Payload, catalog: &Arc<Catalog>) -> Option<Self> {
-        let spec = catalog.get(name)?;
+    /// The error is the call's answer, if this catalog is that of the process that is to get it.
+    pub fn of(
+        name: &str,
+        args: &Payload,
+        by_operator: bool,
+        catalog: &Arc<Catalog>,
+    ) -> Result<Self> {
+        let spec = catalog.get(name).ok_or_else(|| catalog.unknown(name))?;
+        // The bus could not tell, if the call came before this version's hello.
+        spec.admit(by_operator)?;
         let repeatable = spec.is_repeatable(args);
-        Some(Self {
+        Ok(Self {
             from: Some(catalog.clone()),
             repeatable,
             long: spec.is_long(args),

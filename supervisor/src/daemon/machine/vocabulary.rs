@@ -110,7 +110,8 @@ pub enum Event {
 pub struct NewCall {
     pub id: CallId,
     pub agent: AgentId,
-    pub name: String,
+    pub by_operator: bool,
+    pub name: Arc<str>,
     pub args: Payload,
     pub options: Options,
 }

@@ -9,9 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use agentsd_runtime::syscalls::family_of;
 use agentsd_runtime::wire::limits::OPEN_CALLS;
-use agentsd_runtime::wire::{Frame, Options, Outbox, Payload};
+use agentsd_runtime::wire::{Frame, OPERATOR, Options, Outbox, Payload};
 use agentsd_runtime::{Error, Result, text};
 pub use connection::serve_command;
 pub use intake::Intake;
@@ -24,6 +23,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::account::{Account, Charge};
 use super::bus::{Bus, Credentials};
 use super::machine::{CallId, Event, NewCall};
+use super::mailbox::{Mail, Mailbox, Tray};
 use super::records::Records;
 
 const LONGEST_NAME: usize = 256;
@@ -46,7 +46,7 @@ pub struct Peer {
     records: Records,
     /// If its agent is for an occasion.
     tap: Option<Tap>,
-    actor: ActorRef<Message>,
+    mailbox: Mailbox<Message>,
     /// This connection's part of the agent's unread answers.
     unread: AtomicUsize,
 }
@@ -135,16 +135,15 @@ impl Peer {
     }
 
     pub fn is_open(&self) -> bool {
-        self.actor.get_status() < ActorStatus::Draining
+        self.mailbox.actor.get_status() < ActorStatus::Draining
     }
 
     pub async fn closed(&self) {
-        let _ = self.actor.wait(None).await;
+        let _ = self.mailbox.actor.wait(None).await;
     }
 
     fn send(&self, message: Message) {
-        // A session that has ended wants nothing more.
-        let _ = self.actor.cast(message);
+        self.mailbox.send(message);
     }
 }
 
@@ -159,7 +158,7 @@ struct Session {
 
 struct OpenCall {
     id: CallId,
-    family: String,
+    name: Arc<str>,
     wants_upload_credit: bool,
 }
 
@@ -182,7 +181,7 @@ impl Session {
         match message {
             Message::Call { id, name, args, options, charge } => {
                 self.check_id(id)?;
-                self.on_call(id, name, args, options.as_ref(), charge);
+                self.on_call(id, &name, args, options.as_ref(), charge);
             }
             Message::Refuse { id, error, permit } => {
                 self.check_id(id)?;
@@ -232,24 +231,22 @@ impl Session {
     fn on_call(
         &mut self,
         id: u64,
-        name: String,
+        name: &str,
         args: Payload,
         options: Option<&Payload>,
         charge: Charge,
     ) {
-        let name =
-            if name.len() > LONGEST_NAME { text::clip(&name, LONGEST_NAME).into() } else { name };
+        let name = Arc::<str>::from(text::clip(name, LONGEST_NAME));
         let reply = Reply::new(self.peer.clone(), id, name.clone(), charge);
         match self.check_call(&args, options) {
             Ok(options) => {
                 let call = CallId(CALLS.fetch_add(1, Relaxed));
-                let (family, wants_upload_credit) =
-                    (family_of(&name).to_owned(), options.upload_credit);
-                self.open.insert(id, OpenCall { id: call, family, wants_upload_credit });
-                self.bus.call(
-                    NewCall { id: call, agent: self.peer.account.id, name, args, options },
-                    reply,
-                );
+                let wants_upload_credit = options.upload_credit;
+                self.open
+                    .insert(id, OpenCall { id: call, name: name.clone(), wants_upload_credit });
+                let account = &self.peer.account;
+                let (agent, by_operator) = (account.id, account.name == OPERATOR);
+                self.bus.call(NewCall { id: call, agent, by_operator, name, args, options }, reply);
             }
             Err(refusal) => {
                 let (frame, receipt) = reply.conclude(Err(refusal));
@@ -291,7 +288,7 @@ impl Session {
     }
 
     fn follow(&self, open: &OpenCall, event: Event, permit: Option<OwnedSemaphorePermit>) {
-        self.bus.follow((self.peer.account.id, open.id), &open.family, event, permit);
+        self.bus.follow((self.peer.account.id, open.id), open.name.clone(), event, permit);
     }
 }
 
@@ -323,14 +320,14 @@ struct Arguments {
 }
 
 impl Actor for SessionActor {
-    type Msg = Message;
+    type Msg = Mail<Message>;
     /// `None` once it has ended. A parent is handed its child's last state, and may sit on it.
     type State = Option<Session>;
     type Arguments = Arguments;
 
     async fn pre_start(
         &self,
-        actor: ActorRef<Message>,
+        actor: ActorRef<Self::Msg>,
         Arguments { services: Services { bus, records }, account, tap, outbox, origin, opened }: Arguments,
     ) -> Result<Self::State, ActorProcessingErr> {
         let id = SESSIONS.fetch_add(1, Relaxed);
@@ -340,7 +337,7 @@ impl Actor for SessionActor {
             origin,
             records,
             tap,
-            actor,
+            mailbox: Mailbox::new(actor, Tray::default()),
             unread: AtomicUsize::new(0),
         });
         opened.send(peer.clone()).map_err(|_| "nobody waits for the session")?;
@@ -349,12 +346,13 @@ impl Actor for SessionActor {
 
     async fn handle(
         &self,
-        actor: ActorRef<Message>,
-        message: Message,
+        actor: ActorRef<Self::Msg>,
+        mail: Self::Msg,
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         if let Some(session) = state
-            && let Err(why) = session.handle(message)
+            && let Err(why) =
+                mail.open().into_iter().try_for_each(|message| session.handle(message))
         {
             if let Some(why) = why {
                 session.outbox.send(Frame::Answer { id: 0, result: Err(why) });

@@ -21,7 +21,7 @@ const KEEPING_UP: usize = 256 * KIB;
 pub struct Reply {
     peer: Arc<Peer>,
     id: u64,
-    name: String,
+    name: Arc<str>,
     subject: Option<String>,
     /// A look at the daemon itself, which is worth an audit line only if it is denied.
     is_routine: bool,
@@ -44,7 +44,7 @@ struct Unread {
 }
 
 impl Reply {
-    pub(super) fn new(peer: Arc<Peer>, id: u64, name: String, charge: Charge) -> Self {
+    pub(super) fn new(peer: Arc<Peer>, id: u64, name: Arc<str>, charge: Charge) -> Self {
         Self {
             peer,
             id,

@@ -26,6 +26,9 @@ struct Quirks {
     /// Offer this call too. One named `stop` is marked as one that `stops`
     #[arg(long)]
     with: Option<String>,
+    /// Mark its usual calls as the operator's
+    #[arg(long)]
+    for_operator: bool,
     /// Put so many more bytes in the hello
     #[arg(long, default_value_t = 0)]
     hello_padding: usize,
@@ -63,6 +66,7 @@ fn hello(quirks: &Quirks) -> Payload {
                 "name": name,
                 "repeatable": kind.is_repeatable(),
                 "long": kind.is_long(),
+                "for_operator": quirks.for_operator,
                 "opens": HANDLE,
                 "handle": HANDLE,
             })

@@ -180,7 +180,14 @@ impl World {
             work.kind.name(),
             Payload::map([(HANDLE, &Payload::of(&work.handle.map(|call| call.0)))]),
         );
-        self.feed(Event::Call(NewCall { id, agent, name, args, options }));
+        self.feed(Event::Call(NewCall {
+            id,
+            agent,
+            by_operator: false,
+            name: name.into(),
+            args,
+            options,
+        }));
         true
     }
 
