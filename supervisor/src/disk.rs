@@ -1,7 +1,7 @@
 //! Work on files that the daemon, its helpers and the commands have in common.
 
 use std::ffi::OsStr;
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,8 @@ use agentsd_runtime::{Error, Result};
 use rustix::fs::{Access, access};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
+
+const DRAFT: &str = ".agentsd-draft-";
 
 /// Starts `job` on a thread that may block. It goes on if the future is dropped.
 pub fn blocking<T: Send + 'static>(
@@ -24,7 +26,16 @@ pub fn blocking<T: Send + 'static>(
 
 /// A file that only its owner can read, and that is deleted unless it is published.
 pub fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
-    NamedTempFile::with_prefix_in(".agentsd-draft-", folder)
+    NamedTempFile::with_prefix_in(DRAFT, folder)
+}
+
+/// Deletes those that a crash has left, in a folder where nobody else writes.
+pub fn delete_drafts(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 /// Puts `draft` in the place of `target`, durably and in one step.

@@ -80,7 +80,10 @@ async fn sigkill_leaves_no_orphan_and_the_next_daemon_has_one_of_each_driver() {
     }
 
     assert!(daemon.home().socket.exists(), "the next daemon is to find a stale socket");
+    let half_written = daemon.home().tokens().join(".agentsd-draft-x");
+    fs::write(&half_written, "").unwrap();
     let next = Daemon::start_in(&daemon).await;
+    assert!(!half_written.exists());
     let running: Vec<_> =
         process::descendants(next.pid()).into_iter().map(process::command_line).collect();
     for name in BUILT_IN {

@@ -57,9 +57,13 @@ impl Home {
         Surroundings::of_this_process().client(explicit)
     }
 
+    pub fn tokens(&self) -> PathBuf {
+        self.state.join("tokens")
+    }
+
     /// `agent` must be [a valid name](is_valid_name); any other is made harmless.
     pub fn token_file(&self, agent: &str) -> PathBuf {
-        self.state.join("tokens").join(agent.replace(['/', '.'], "?"))
+        self.tokens().join(agent.replace(['/', '.'], "?"))
     }
 
     /// Where the running daemon lists its agents, one a line.

@@ -13,7 +13,7 @@ use anyhow::{Context, bail};
 
 use crate::config::{AgentConfig, Config};
 use crate::daemon::bus::Enrolment;
-use crate::disk::{draft_in, publish};
+use crate::disk::{delete_drafts, draft_in, publish};
 
 /// The version of the folder's layout, of the tokens and of the records. Drivers version their own.
 pub const FORMAT: u32 = 1;
@@ -41,10 +41,10 @@ impl StateFolder {
                 Ok(()) => break,
                 Err(TryLockError::WouldBlock) if tries_left > 0 => std::thread::sleep(LOCK_PAUSE),
                 Err(TryLockError::WouldBlock) => {
-                    let pid = fs::read_link(state.join("pid")).unwrap_or_else(|_| "unknown".into());
+                    let pid = fs::read_link(state.join("pid")).unwrap_or_else(|_| "PID".into());
                     bail!(
-                        "a daemon already serves {} (pid {}); stop it with `agentsd stop`, or give \
-                         this one another --home",
+                        "a daemon already serves {}; stop it with `kill {}`, or give this one \
+                         another --home",
                         state.display(),
                         pid.display()
                     );
@@ -53,6 +53,8 @@ impl StateFolder {
             }
         }
         check_format(state)?;
+        delete_drafts(state);
+        delete_drafts(&home.tokens());
         fs::set_permissions(state, Permissions::from_mode(0o700))
             .with_context(|| cannot("protect"))?;
         // A link holds its text in its inode, so a full disk does not keep the daemon from starting.
