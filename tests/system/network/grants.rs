@@ -96,6 +96,8 @@ async fn credentials_reach_their_own_host_and_nothing_else() {
     assert_eq!(a.last().header("x-key"), None);
     mentions(fails(get(&client, c.url("/")).await, Code::Unavailable), &["set UNSET"]);
     assert_eq!(c.connections(), 0);
+    let warnings = daemon.status().await.warnings.join("\n");
+    assert!(warnings.contains("set UNSET") && !warnings.contains("TOKEN"), "{warnings}");
 
     let url = format!("http://me:hunter2@{}/cut?hunter2#hunter2", a.address);
     let error = fails(get(&client, url).await, Code::Io);

@@ -1,6 +1,7 @@
 //! The report behind `agentsd status`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::env;
 use std::time::{Duration, SystemTime};
 
 use agentsd_runtime::Result;
@@ -8,6 +9,7 @@ use agentsd_runtime::syscalls::sys::{DriverStatus, Report, State};
 
 use super::Sys;
 use crate::builtin;
+use crate::config::Config;
 use crate::confine::offer::OFFER;
 use crate::daemon::VERSION;
 use crate::daemon::driver::Inspection;
@@ -23,6 +25,7 @@ impl Sys {
             status.pid.is_some() && (builtin::reach(&status.name).programs || !version.is_plain())
         };
         let mut warnings = self.kernel.services.records.warnings();
+        warnings.extend(unset_credentials(&self.kernel.config()));
         warnings.extend(OFFER.gaps(inspections.iter().any(starts_programs)));
         let (drivers, rss_bytes) = blocking(move || {
             let pids = inspections.iter().filter_map(|inspection| inspection.status.pid);
@@ -42,6 +45,15 @@ impl Sys {
             agents: self.kernel.services.bus.ask(|directory| directory.agent_statuses()).await?,
         })
     }
+}
+
+fn unset_credentials(config: &Config) -> impl Iterator<Item = String> {
+    let credentials = config.agents.values().flat_map(|agent| &agent.grant.credentials);
+    let variables: BTreeSet<_> = credentials.map(|credential| &credential.env).collect();
+    variables
+        .into_iter()
+        .filter(|name| env::var_os(name).unwrap_or_default().is_empty())
+        .map(|name| format!("a credential is missing; set {name} for the daemon, and restart it"))
 }
 
 /// Adds what only the system can say. Blocks.
