@@ -88,11 +88,11 @@ impl Story<'_> {
         self.narrator.begin("kill", &format!("SIGKILL to {victim}."))?;
         let pid = self.faults.kill(old).await?.process.pid;
         self.caller.traffic.outwait(fs::FAMILY, Duration::ZERO).await;
-        let interrupted = self.caller.tally.counts().interrupted - before;
-        self.narrator.go_on(&format!(
-            "Pid {pid} took over. An append is unsafe to repeat, so {interrupted} ended in \
-             `interrupted`."
-        ))?;
+        let appends = match self.caller.tally.counts().interrupted - before {
+            0 => "No append was open, so nothing ended".to_owned(),
+            count => format!("An append is unsafe to repeat, so {count} ended"),
+        };
+        self.narrator.go_on(&format!("Pid {pid} took over. {appends} in `interrupted`."))?;
         self.tell_cost(fs::FAMILY).await
     }
 

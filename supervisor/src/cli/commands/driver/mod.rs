@@ -93,7 +93,9 @@ pub async fn run(action: Action, context: &Context) -> Outcome {
         Action::Replace { name, command, .. } => {
             let command = (!command.is_empty()).then(|| command::absolute(&command)).transpose()?;
             return match name {
-                Some(driver) => replace(client, sys::Replace { driver, command }).await,
+                Some(driver) => {
+                    say_how_to_keep(&[replace(client, sys::Replace { driver, command }).await?])
+                }
                 None => replace_all(client, command).await,
             };
         }
@@ -109,36 +111,42 @@ pub async fn run(action: Action, context: &Context) -> Outcome {
     change(client, verbs, call).await.map(drop)
 }
 
-async fn replace(client: &Client, args: sys::Replace) -> Outcome {
+async fn replace(client: &Client, args: sys::Replace) -> Outcome<DriverStatus> {
     let pointer = format!("\n`agentsd logs {}` has whatever it printed", args.driver);
-    let status =
-        change(client, ["replacing", "replaced"], encode(args)).await.map_err(|mut failure| {
-            if failure.exit == Exit::Failed {
-                failure.message += &pointer;
-            }
-            failure
-        })?;
-    if !status.temporary {
+    change(client, ["replacing", "replaced"], encode(args)).await.map_err(|mut failure| {
+        if failure.exit == Exit::Failed {
+            failure.message += &pointer;
+        }
+        failure
+    })
+}
+
+fn say_how_to_keep(replaced: &[DriverStatus]) -> Outcome {
+    let temporary = replaced.iter().filter(|status| status.temporary);
+    let lines: String = temporary
+        .map(|status| format!("\n  {}", config::command_line(&status.name, &status.command)))
+        .collect();
+    if lines.is_empty() {
         return Ok(());
     }
     output::print(&format!(
-        "This lasts until the daemon stops. To keep it, put this line under `drivers:` in the \
-         configuration:\n  {}",
-        config::command_line(&status.name, &status.command)
+        "This lasts until the daemon stops. To keep it, put this under `drivers:` in the \
+         configuration:{lines}"
     ))
 }
 
 /// One at a time, and on past a failure: each driver that fails keeps its old version.
 async fn replace_all(client: &Client, command: Option<Vec<String>>) -> Outcome {
     let report = ask_status(client).await?;
-    let mut failed = Vec::new();
+    let (mut replaced, mut failed) = (Vec::new(), Vec::new());
     for DriverStatus { name, state, .. } in report.drivers {
         if state == State::Stopped || command.is_some() && builtin::find(&name).is_none() {
             continue;
         }
         let command = command.as_ref().map(|words| [words, std::slice::from_ref(&name)].concat());
         match replace(client, sys::Replace { driver: name.clone(), command }).await {
-            Ok(()) | Err(Failure { exit: Exit::ReaderLeft, .. }) => {}
+            Ok(status) => replaced.push(status),
+            Err(Failure { exit: Exit::ReaderLeft, .. }) => {}
             Err(failure @ Failure { exit: Exit::NotPermitted, .. }) => return Err(failure),
             Err(failure) => {
                 failure.report();
@@ -146,8 +154,9 @@ async fn replace_all(client: &Client, command: Option<Vec<String>>) -> Outcome {
             }
         }
     }
+    let said = say_how_to_keep(&replaced);
     if failed.is_empty() {
-        return Ok(());
+        return said;
     }
     Err(Failure::failed(format!("not replaced: {}", failed.join(", "))))
 }
