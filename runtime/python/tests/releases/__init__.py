@@ -44,4 +44,6 @@ def assert_holds(new, old, where):
         for index, pair in enumerate(zip(new, old, strict=True)):
             assert_holds(*pair, f"{where}[{index}]")
     else:
-        assert new == old, f"{where}: was {old!r}, and is {new!r}"
+        # To Python, `True`, `1` and `1.0` are equal.
+        is_same_kind = type(new) is type(old) or type(old) not in (bool, int, float)
+        assert new == old and is_same_kind, f"{where}: was {old!r}, and is {new!r}"

@@ -33,6 +33,10 @@ def meanings(folder):
             "kgent.shown.yaml": (site.home / run["run_dir"] / "config.yaml").read_text(),
             "fingerprint.txt": run["fingerprint"] + "\n",
         }
+        # What a file leaves out is promised too.
+        for name, text in (("empty", ""), ("bare", "agents: {ada: {}}")):
+            save(site.home / "agentsd.yaml", text)
+            texts[f"{name}.shown.yaml"] = site.output("config", "show")
         return {name: text.replace(str(site.home), "/HOME") for name, text in texts.items()}
 
 

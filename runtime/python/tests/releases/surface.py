@@ -39,7 +39,7 @@ SPECIAL = {
     f"__{name}__"
     for name in ["init", "enter", "exit", "aenter", "aexit", "iter", "next", "aiter", "anext"]
 }
-JSON_OUTPUTS = ("status", "events", "audit", "logs")
+JSON_OUTPUTS = ("status", "events", "audit", "logs", "drill --seconds 1")
 
 
 def write(folder):
@@ -115,6 +115,9 @@ def _choices(name, description):
     yield name
     for values in re.findall(r"\[possible values: (.*?)\]", description):
         yield from (f"{name} value:{value}" for value in values.split(", "))
+    yield from (f"{name} env:{it}" for it in re.findall(r"\[env: (\w+)", description))
+    # Some defaults are told in words, which may change.
+    yield from (f"{name} default:{it}" for it in re.findall(r"\[default: (\S+)\]", description))
 
 
 def exit_codes(site):
@@ -127,10 +130,11 @@ def exit_codes(site):
 
 def outputs(site):
     for command in JSON_OUTPUTS:
-        for line in site.output(command, "--json").splitlines():
+        for line in site.output(*command.split(), "--json").splitlines():
             record = json.loads(line)
-            name = f"{command}:{record['event']}" if command == "events" else command
-            # Many of the fields are null on one machine and not on another.
+            name = f"{command}:{record['event']}" if command == "events" else command.split()[0]
+            # Many fields are null on one machine and not on another. The schema of `sys.status`
+            # and the stored records hold the types.
             yield from (fact for fact in facts.of_value(name, record) if " is:" not in fact)
 
 
