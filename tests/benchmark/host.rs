@@ -29,6 +29,11 @@ pub fn pss(pid: u32) -> Result<f64> {
     mebibytes(&format!("/proc/{pid}/smaps_rollup"), "Pss")
 }
 
+/// The part of that which is in no file, and so cannot be dropped when memory is short.
+pub fn anonymous_pss(pid: u32) -> Result<f64> {
+    mebibytes(&format!("/proc/{pid}/smaps_rollup"), "Pss_Anon")
+}
+
 /// In MiB.
 pub fn peak_rss(pid: u32) -> Result<f64> {
     mebibytes(&format!("/proc/{pid}/status"), "VmHWM")

@@ -7,7 +7,7 @@ use agentsd_runtime::syscalls::sys;
 use agentsd_runtime::wire::OPERATOR;
 use anyhow::{Result, bail};
 
-use crate::daemon::Daemon;
+use crate::daemon::{AGENT, Daemon};
 use crate::desktop;
 use crate::host::{self, ProcessorTime};
 use crate::peers::supervisord::{NAME, Supervisord};
@@ -17,12 +17,16 @@ use crate::report::{Row, Unit};
 use crate::rounds::{alternate, median_time};
 
 const REST: Duration = Duration::from_secs(10);
+/// Longer than a process waits before it lets go of the code of its start.
+const SETTLE: Duration = Duration::from_secs(2);
 
 pub fn footprint() -> Result<Vec<Row>> {
     let (screen, (_sound, pulse)) = (desktop::screen()?, desktop::sound_server()?);
-    let peer = Supervisord::start()?;
+    let mut peer = Supervisord::start()?;
     let daemon = Daemon::start_with(&[("DISPLAY", &screen.display()), ("PULSE_SERVER", &pulse)])?;
     let drivers = programs::until(|| count_if_all_run(&daemon))?;
+    use_briefly(&daemon)?;
+    peer.status()?;
 
     let times = || [ProcessorTime::of(&daemon.pids()), ProcessorTime::of(&[peer.pid()])];
     let [ours, theirs] = times();
@@ -31,11 +35,14 @@ pub fn footprint() -> Result<Vec<Row>> {
     let spent = [ours_now?.seconds_since(&ours?), theirs_now?.seconds_since(&theirs?)];
     let shares = spent.map(|seconds| 100.0 * seconds / REST.as_secs_f64());
     let sizes = [daemon.pss()?, host::pss(peer.pid())?];
+    let ours = daemon.pids().into_iter().map(host::anonymous_pss).sum::<Result<_>>()?;
+    let anonymous = [ours, host::anonymous_pss(peer.pid())?];
     drop(daemon);
 
     let what = format!("Idle PSS, with all {drivers} drivers");
     Ok(vec![
         Row::beside(NAME, what, sizes, Unit::Mebibytes).ratio_must_be(Below(1.0)),
+        Row::beside(NAME, "The part of it that no file backs", anonymous, Unit::Mebibytes),
         Row::beside(NAME, "Their share of a core", shares, Unit::Percent)
             .figure_must_be(Below(0.5)),
         Row::new("Idle PSS, with only fs, memory and timer", pss_with_three()?, Unit::Mebibytes)
@@ -69,6 +76,17 @@ fn pss_with_three() -> Result<f64> {
     for other in daemon.drivers()?.into_iter().filter(|it| !kept.contains(&it.name.as_str())) {
         daemon.connect(OPERATOR)?.call(sys::Stop { driver: other.name })?;
     }
+    use_briefly(&daemon)?;
     thread::sleep(REST);
     daemon.pss()
+}
+
+/// So that the code of a call and of `status` is in the figure.
+fn use_briefly(daemon: &Daemon) -> Result<()> {
+    thread::sleep(SETTLE);
+    let mut agent = daemon.connect(AGENT)?;
+    for (_, probe) in daemon.probes()? {
+        agent.round_trip(&probe)?;
+    }
+    succeed(daemon.command().arg("status")).map(drop)
 }
