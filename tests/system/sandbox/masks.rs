@@ -86,7 +86,7 @@ async fn by_default_git_works_and_its_hooks_and_settings_cannot_be_changed() {
     // Git would take its hooks and settings from the folder that this names.
     let (path, data) = (".git/commondir".into(), Some("../mine".into()));
     let redirected = agent.call(Write { path, data, ..Write::default() }).await;
-    mentions(&fails(redirected, Code::Denied), &["`protect: [.git/commondir]`"]);
+    mentions(fails(redirected, Code::Denied), &["`protect: [.git/commondir]`"]);
     agent.regrant("protect: []").await;
     agent.ok("echo x >.git/hooks/pre-commit").await;
 }
