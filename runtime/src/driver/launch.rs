@@ -1,7 +1,7 @@
 //! Starts a program as a driver.
 
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::io::Errno;
 use rustix::process::{self, Signal};
@@ -15,9 +15,14 @@ use crate::wire::{self, DRIVER_FD};
 /// The child leads a session of its own, so Ctrl-C at a terminal does not reach it; it adopts its own
 /// orphans, so they can be told from another driver's; and it is killed when the calling *thread*
 /// ends, so call this from one that lasts.
-#[expect(unsafe_code)]
-pub fn launch(mut command: Command) -> io::Result<(Child, UnixStream)> {
+pub fn launch(command: Command) -> io::Result<(Child, UnixStream)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    Ok((launch_on(command, theirs.into())?, wire::adopt(ours.into())?))
+}
+
+/// The same, with `theirs` as its descriptor 3.
+#[expect(unsafe_code)]
+pub fn launch_on(mut command: Command, theirs: OwnedFd) -> io::Result<Child> {
     let (socket, parent) = (theirs.as_raw_fd(), process::getpid());
     let prepare = move || {
         // SAFETY: `socket` stays open until `spawn` returns. Whatever else the child had as
@@ -36,6 +41,5 @@ pub fn launch(mut command: Command) -> io::Result<(Child, UnixStream)> {
     };
     // SAFETY: `prepare` makes only system calls, which are safe between fork and exec.
     unsafe { command.pre_exec(prepare) };
-    let child = command.kill_on_drop(true).spawn()?;
-    Ok((child, wire::adopt(ours.into())?))
+    command.kill_on_drop(true).spawn()
 }

@@ -34,7 +34,7 @@ use std::path::PathBuf;
 
 pub use call::Call;
 pub use kept::Kept;
-pub use launch::launch;
+pub use launch::{launch, launch_on};
 pub use probe::{Caller, Probe};
 pub use process::run;
 pub use routes::Routes;

@@ -12,8 +12,7 @@
 //! have reader and writer tasks, and file work goes to the blocking pool. **Mailboxes have no bound**,
 //! so whatever enters one from outside first takes a share of a budget (`account`) or a permit.
 //!
-//! The thread is the process's main one. That matters, because a driver is killed when the *thread*
-//! that spawned it ends.
+//! The thread is the process's main one, to which the kernel gives the orphans of a dead driver.
 
 mod account;
 mod bus;

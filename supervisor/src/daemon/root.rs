@@ -55,7 +55,7 @@ pub async fn run(plan: Plan) -> anyhow::Result<()> {
     let kernel = Arc::new(Kernel {
         began: Instant::now(),
         services: Services { bus: Bus::spawn(root.clone()).await?, records: records.clone() },
-        launcher: Arc::new(Launcher::new(mark()?, children.clone(), state.home.clone())),
+        launcher: Arc::new(Launcher::new(mark()?, children.clone(), state.home.clone())?),
         versions: Versions::new(&state.home.state).context("cannot find this program on disk")?,
         door: socket.door.clone(),
         config: watch::Sender::new(Arc::new(config)),

@@ -333,7 +333,7 @@ impl State {
             name: self.name.clone(),
             state: view.state,
             reason: view.reason,
-            pid: process.and_then(|process| process.pid),
+            pid: process.and_then(Process::pid),
             version: view.catalog.map(|catalog| catalog.hello.version.clone()),
             uptime_s: process.map(|process| (now - process.spawned).as_secs_f64()),
             command: view.version.command.clone(),

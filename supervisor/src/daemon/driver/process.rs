@@ -4,17 +4,18 @@ mod enclosure;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use agentsd_runtime::home::Home;
-use agentsd_runtime::wire::{Frame, Outbox, Parcel};
+use agentsd_runtime::wire::{self, Frame, Outbox, Parcel};
 use enclosure::Enclosure;
+use futures_util::future::{self, BoxFuture, FutureExt};
 use parking_lot::Mutex;
 use rustix::net::Shutdown;
 use rustix::process::{Pid, WaitId, WaitIdOptions};
-use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 use tokio::sync::{oneshot, watch};
@@ -30,6 +31,7 @@ use crate::config::Config;
 use crate::confine::Footing;
 use crate::confine::cgroup::Cgroups;
 use crate::daemon::host::children::{Children, Known};
+use crate::daemon::host::spawner::Spawner;
 use crate::daemon::host::{janitor, systemd};
 use crate::daemon::keepers::Keepers;
 use crate::daemon::machine::{Ending, Event, Exit, ProcessId};
@@ -47,6 +49,7 @@ pub struct Launcher {
     pub keepers: Keepers,
     home: Home,
     children: Children,
+    spawner: Spawner,
     janitor: Mutex<Option<Child>>,
 }
 
@@ -62,11 +65,11 @@ pub struct Surroundings {
 
 /// Dropping this kills the process.
 pub struct Process {
-    pub pid: Option<u32>,
     pub spawned: Instant,
     pub version: Arc<Version>,
     pub contexts: Contexts,
     pub footing: Footing,
+    pid: Arc<OnceLock<u32>>,
     outbox: Outbox<Receipt>,
     socket: Arc<OwnedFd>,
     alive: Option<oneshot::Sender<()>>,
@@ -78,52 +81,58 @@ enum Body {
 }
 
 impl Launcher {
-    pub fn new(mark: String, children: Children, home: Home) -> Self {
-        let cgroups = Cgroups::claim();
+    pub fn new(mark: String, children: Children, home: Home) -> io::Result<Self> {
+        let (cgroups, spawner) = (Cgroups::claim(), Spawner::new()?);
         let keepers = Keepers::new(children.clone(), cgroups.clone());
-        Self { mark, cgroups, keepers, home, children, janitor: Mutex::default() }
+        Ok(Self { mark, cgroups, keepers, home, children, spawner, janitor: Mutex::default() })
     }
 
     /// The driver hears of the exit either way.
     pub fn spawn(
-        &self,
+        self: &Arc<Self>,
         id: ProcessId,
         version: Arc<Version>,
         surroundings: Surroundings,
     ) -> Option<Process> {
         let (driver, program) = (surroundings.driver.clone(), version.command.join(" "));
-        let process = self.start(id, version, surroundings).inspect_err(|cause| {
+        let failed = move |cause: &io::Error| {
             let ending = not_spawned(&program, cause);
             driver.tell(Event::Exited { process: id, exit: Exit { ending, frozen: false } });
-        });
-        process.ok()
+        };
+        self.start(id, version, surroundings, failed.clone()).inspect_err(failed).ok()
     }
 
     fn start(
-        &self,
+        self: &Arc<Self>,
         id: ProcessId,
         version: Arc<Version>,
         surroundings: Surroundings,
+        failed: impl FnOnce(&io::Error) + Send + 'static,
     ) -> io::Result<Process> {
         let footing = Footing::of(builtin::reach(&surroundings.name));
-        let (body, stream) = match &version.program {
-            Program::OnDisk(path) => self.launch(path, &version, &surroundings)?,
-            Program::Copied(copy) => self.launch(&copy.path, &version, &surroundings)?,
+        let (ours, theirs) = UnixStream::pair()?;
+        let socket = Arc::new(ours.as_fd().try_clone_to_owned()?);
+        let (reading, writing) = wire::adopt(ours.into())?.into_split();
+        let body = match &version.program {
+            Program::OnDisk(path) => self.launch(path, &version, theirs, &surroundings)?,
+            Program::Copied(copy) => self.launch(&copy.path, &version, theirs, &surroundings)?,
             Program::InProcess(serve) => {
-                let (ours, theirs) = UnixStream::pair()?;
-                (Body::Task(tokio::spawn(serve(theirs))), ours)
+                future::ok(Body::Task(tokio::spawn(serve(wire::adopt(theirs.into())?)))).boxed()
             }
         };
-        let pid = if let Body::Child(child, ..) = &body { child.id() } else { None };
-        let socket = Arc::new(stream.as_fd().try_clone_to_owned()?);
-        let (reading, writing) = stream.into_split();
         let (outbox, writer) = Outbox::new(writing);
         let (alive, killed) = oneshot::channel();
+        let pid = Arc::<OnceLock<u32>>::default();
 
-        let (driver, ends) = (surroundings.driver.clone(), socket.clone());
+        let (driver, ends, learned_pid) =
+            (surroundings.driver.clone(), socket.clone(), pid.clone());
         let link = Link::new(id, surroundings, reading, outbox.clone());
-        let (mut reader, writer) = (tokio::spawn(link.read_to_end()), tokio::spawn(writer));
         tokio::spawn(async move {
+            let Ok(body) = body.await.inspect_err(failed) else { return };
+            if let Body::Child(child, ..) = &body {
+                _ = child.id().map(|pid| learned_pid.set(pid));
+            }
+            let (mut reader, writer) = (tokio::spawn(link.read_to_end()), tokio::spawn(writer));
             let exit = body.wait(killed).await;
             // What it wrote can still be read. A child of its own may hold the socket open, though.
             let _ = rustix::net::shutdown(&ends, Shutdown::Both);
@@ -137,30 +146,37 @@ impl Launcher {
     }
 
     fn launch(
-        &self,
+        self: &Arc<Self>,
         path: &Path,
-        version: &Version,
+        version: &Arc<Version>,
+        socket: UnixStream,
         Surroundings { name, config, output, .. }: &Surroundings,
-    ) -> io::Result<(Body, UnixStream)> {
+    ) -> io::Result<BoxFuture<'static, io::Result<Body>>> {
         if !version.is_built_in() {
             self.need_janitor()?;
         }
+        let (lines, sink) = io::pipe()?;
+        tokio::spawn(output.clone().drain(pipe::Receiver::from_owned_fd(lines.into())?));
         // Not the version's own: a rollback must not bring back a grant that was taken away.
         let config = config.borrow().clone();
-        let (mut command, enclosure) = Enclosure::around(name, path, version, &config, self)?;
-        let (lines, sink) = io::pipe()?;
-        command.stdout(sink.try_clone()?).stderr(sink);
-        command.env(janitor::MARK_VARIABLE, &self.mark).env_remove("AGENTSD_TOKEN");
-        for variable in systemd::VARIABLES {
-            command.env_remove(variable);
-        }
-        if version.setup.folder.is_dir() {
-            command.current_dir(&version.setup.folder);
-        }
-        tokio::spawn(output.clone().drain(pipe::Receiver::from_owned_fd(lines.into())?));
-        let (child, stream) = agentsd_runtime::driver::launch(command.into())?;
-        let known = self.children.register(child.id().unwrap_or_default());
-        Ok((Body::Child(child.into(), known, enclosure), stream))
+        let (launcher, name, path, version) =
+            (self.clone(), name.clone(), path.to_owned(), version.clone());
+        let spawned = self.spawner.run(move || {
+            let (mut command, enclosure) =
+                Enclosure::around(&name, &path, &version, &config, &launcher)?;
+            command.stdout(sink.try_clone()?).stderr(sink);
+            command.env(janitor::MARK_VARIABLE, &launcher.mark).env_remove("AGENTSD_TOKEN");
+            for variable in systemd::VARIABLES {
+                command.env_remove(variable);
+            }
+            if version.setup.folder.is_dir() {
+                command.current_dir(&version.setup.folder);
+            }
+            let child = agentsd_runtime::driver::launch_on(command.into(), socket.into())?;
+            let known = launcher.children.register(child.id().unwrap_or_default());
+            Ok(Body::Child(child.into(), known, enclosure))
+        });
+        Ok(spawned.boxed())
     }
 
     fn need_janitor(&self) -> io::Result<()> {
@@ -173,6 +189,11 @@ impl Launcher {
 }
 
 impl Process {
+    /// Known by the time that it has said hello.
+    pub fn pid(&self) -> Option<u32> {
+        self.pid.get().copied()
+    }
+
     pub fn send(&self, frame: Frame) {
         self.outbox.send(frame);
     }

@@ -72,7 +72,7 @@ impl Known {
     }
 }
 
-/// Orphans go to the main thread, which is also the one that spawns.
+/// Orphans go to the main thread. What another thread has started is not in its list.
 fn list() -> Vec<u32> {
     let list = std::fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()));
     list.unwrap_or_default().split_whitespace().filter_map(|pid| pid.parse().ok()).collect()

@@ -3,6 +3,7 @@
 pub mod children;
 pub mod janitor;
 pub mod socket;
+pub mod spawner;
 pub mod state;
 pub mod systemd;
 
