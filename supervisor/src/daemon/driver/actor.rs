@@ -15,6 +15,7 @@ use tokio::task::AbortHandle;
 
 use super::health::Health;
 use super::kept::Kept;
+use super::lookout::Lookout;
 use super::output::Output;
 use super::process::{Launcher, Process, Surroundings};
 use super::{Blueprint, Driver, Inspection, Message, Taken, commands, context};
@@ -40,6 +41,8 @@ pub struct State {
     machine: Machine,
     effects: Vec<Effect>,
     callers: FxHashMap<CallId, Caller>,
+    /// How many of those neither stream nor wait by nature.
+    short_calls: usize,
     /// The open sessions that have called this driver. It is told of the end of no others.
     sessions: FxHashSet<u64>,
     congested: FxHashSet<AgentId>,
@@ -50,6 +53,7 @@ pub struct State {
     kept: Kept,
     output: Output,
     health: Health,
+    lookout: Lookout,
 }
 
 /// What the machine need not know of an open call.
@@ -86,6 +90,7 @@ impl Actor for DriverActor {
             sessions: FxHashSet::default(),
             effects: Vec::new(),
             callers: FxHashMap::default(),
+            short_calls: 0,
             congested: FxHashSet::default(),
             processes: BTreeMap::new(),
             requests: FxHashMap::default(),
@@ -93,6 +98,7 @@ impl Actor for DriverActor {
             alarm: None,
             kept: Kept::default(),
             health: Health::default(),
+            lookout: Lookout::default(),
         })
     }
 
@@ -103,7 +109,7 @@ impl Actor for DriverActor {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         let is_call = |message: &Message| matches!(message, Message::Call(_));
-        let mut messages = mail.open().into_iter().peekable();
+        let (began, mut messages) = (Instant::now(), mail.open().into_iter().peekable());
         while let Some(message) = messages.next() {
             let (now, is_one_of_a_run) = (Instant::now(), is_call(&message));
             state.on_message(message, now);
@@ -113,6 +119,7 @@ impl Actor for DriverActor {
             }
             state.settle(now);
         }
+        state.lookout.on_turn(began, state.short_calls);
         Ok(())
     }
 
@@ -132,6 +139,7 @@ impl State {
         match message {
             Message::Call(AuthorizedCall { call, reply, grant, grant_serial, .. }) => {
                 let timed_from = (!reply.is_long()).then_some(now);
+                self.short_calls += usize::from(!reply.is_long());
                 self.watch_congestion(&reply.peer().account);
                 self.sessions.insert(reply.peer().id);
                 let caller = Caller { reply, grant, grant_serial, command: None, timed_from };
@@ -301,6 +309,7 @@ impl State {
         let Some(Caller { reply, timed_from, command, .. }) = self.callers.remove(&call) else {
             return;
         };
+        self.short_calls -= usize::from(!reply.is_long());
         command.filter(|_| result.is_ok()).into_iter().for_each(Lease::fulfil);
         self.health.count_call(result.is_ok(), timed_from.map(|from| now - from), now);
         let account = reply.peer().account.clone();

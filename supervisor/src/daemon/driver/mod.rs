@@ -6,6 +6,7 @@ mod context;
 mod health;
 mod kept;
 mod link;
+mod lookout;
 mod output;
 mod process;
 
