@@ -1,4 +1,5 @@
-//! Keeps the daemon's thread awake for a caller that makes one call straight after another.
+//! Keeps the daemon's thread awake for a caller that makes one call straight after another, or
+//! reads a stream as fast.
 //!
 //! Waking an idle core takes longer than all that the daemon does with a small call, and it would be
 //! woken twice for each. Calls with pauses between them cost no polling, nor do many at once.

@@ -40,6 +40,7 @@ use crate::daemon::version::{Program, Version};
 
 /// A dead process's socket is read in moments, unless its own calls are waiting for room.
 const LAST_FRAMES: Duration = Duration::from_secs(5);
+const STUCK_START: Duration = Duration::from_secs(5);
 
 /// Starts the processes of all drivers.
 pub struct Launcher {
@@ -159,11 +160,11 @@ impl Launcher {
         tokio::spawn(output.clone().drain(pipe::Receiver::from_owned_fd(lines.into())?));
         // Not the version's own: a rollback must not bring back a grant that was taken away.
         let config = config.borrow().clone();
-        let (launcher, name, path, version) =
+        let (launcher, driver, path, version) =
             (self.clone(), name.clone(), path.to_owned(), version.clone());
         let spawned = self.spawner.run(move || {
             let (mut command, enclosure) =
-                Enclosure::around(&name, &path, &version, &config, &launcher)?;
+                Enclosure::around(&driver, &path, &version, &config, &launcher)?;
             command.stdout(sink.try_clone()?).stderr(sink);
             command.env(janitor::MARK_VARIABLE, &launcher.mark).env_remove("AGENTSD_TOKEN");
             for variable in systemd::VARIABLES {
@@ -176,7 +177,7 @@ impl Launcher {
             let known = launcher.children.register(child.id().unwrap_or_default());
             Ok(Body::Child(child.into(), known, enclosure))
         });
-        Ok(spawned.boxed())
+        Ok(warn_if_stuck(name.clone(), spawned.boxed()).boxed())
     }
 
     fn need_janitor(&self) -> io::Result<()> {
@@ -238,6 +239,15 @@ impl Body {
         };
         Exit { ending, frozen }
     }
+}
+
+/// It is still waited for, like a process that no signal ends, so that stuck starts do not pile up.
+async fn warn_if_stuck<T>(driver: String, mut start: BoxFuture<'static, T>) -> T {
+    if let Ok(started) = tokio::time::timeout(STUCK_START, &mut start).await {
+        return started;
+    }
+    tracing::warn!(driver, "its start is stuck; does the mount of its program or folder hang?");
+    start.await
 }
 
 fn not_spawned(program: &str, cause: impl std::fmt::Display) -> Ending {
