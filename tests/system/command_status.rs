@@ -41,7 +41,7 @@ async fn the_json_has_every_documented_key_and_counts_what_happened() {
     let agent = json!({"name": "default", "sessions": 1, "calls": 4, "denied": 0, "waiting": 0});
     assert_eq!(status["agents"], json!([agent]));
 
-    assert_eq!(status["drivers"].as_array().unwrap().len(), 9);
+    assert_eq!(status["drivers"].as_array().unwrap().len(), 9, "nine are built in");
     let fs = &status["drivers"][2];
     has_keys(fs, "pid version uptime_s command sha256 last_exit_at stderr_tail cpu_percent");
     let expected = json!({
